@@ -2,8 +2,8 @@
 
 import math
 import weakref
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -30,6 +30,7 @@ class Side:
         self._roots: dict[str, weakref.ref[nn.Module]] = {}
         self._addresses: list[int] = []
         self._views: list[Tensor] = []
+        self._arrays: list[np.ndarray] = []  # the same views, where NumPy can hold them
         self._lasting = False  # whether the views follow the tensors, or are copies
         self.rehoused = True  # some tensor may have a new address
         self.slots: dict[str, Slot] = {}
@@ -55,8 +56,8 @@ class Side:
         """The networks that nobody but the audit still holds."""
         return [name for name, ref in self._roots.items() if ref() is None]
 
-    def read(self, names: list[str]) -> np.ndarray:
-        """The samples of these tensors, end to end."""
+    def read(self, names: list[str]) -> Tensor:
+        """A copy of these tensors' samples, end to end, on their device."""
         if self._getter:
             self.point_at(self._getter())
         if any(place.get(key) is not child for (place, key), child in self._children):
@@ -73,7 +74,14 @@ class Side:
             self._lasting = all(t.is_contiguous() for t in self.tensors)
             if len({t.device for t in self.tensors}) > 1:
                 self._views, self._lasting = [view.cpu() for view in self._views], False
-        return torch.cat(self._views).cpu().double().numpy()
+            plain = all(view.is_cpu and view.dtype == torch.float32 for view in self._views)
+            self._arrays = [view.numpy() for view in self._views] if plain else []
+        # NumPy joins strided views several times as fast.
+        return (
+            torch.from_numpy(np.concatenate(self._arrays))
+            if self._arrays
+            else torch.cat(self._views)
+        )
 
     def _find(self) -> None:
         self._children: list[tuple[Slot, nn.Module]] = []
@@ -98,6 +106,20 @@ class Side:
                 yield from self._walk(path if key == "_orig_mod" else prefix + key, vars(child))
 
 
+class Snapshot(NamedTuple):
+    """A pair at one moment. The samples are tensors on their device, until they are fetched."""
+
+    online: Any
+    target: Any
+    shared: np.ndarray
+    eps: np.ndarray
+    dropped: list[str]
+
+    @property
+    def devices(self) -> tuple[torch.device, torch.device]:
+        return self.online.device, self.target.device
+
+
 class Pair:
     """The target's N tensors and their online twins. Every array here is [N]."""
 
@@ -112,7 +134,8 @@ class Pair:
                 f"target has {odd[0]!r} and online does not. Give two networks of the same "
                 "build, or two dicts with the same names."
             )
-        self.read()
+        self._past: Snapshot | None = None
+        self.snapshot()
         for name, a, b in zip(self.names, self.online.tensors, self.target.tensors, strict=True):
             if a.shape != b.shape:
                 raise UsageError(f"{name} is {list(a.shape)} online, {list(b.shape)} in target.")
@@ -121,7 +144,34 @@ class Pair:
         self._starts = np.cumsum(self.counts) - self.counts
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
-        """The online and the target samples. It also brings `shared` and `eps` up to date."""
+        """The online and the target samples."""
+        if self._past:
+            return self._past.online, self._past.target
+        now = self.snapshot()
+        return fetch(now.online), fetch(now.target)
+
+    def read_target(self) -> np.ndarray:
+        return self._past.target if self._past else fetch(self.target.read(self.names))
+
+    def dropped(self) -> list[str]:
+        return self._past.dropped if self._past else self.target.dropped()
+
+    def relive(self, snapshots: Sequence[Snapshot]) -> Iterator[None]:
+        """Be as in each snapshot in turn. One transfer for each side fetches them all."""
+        online, target, *rest = zip(*snapshots, strict=True)
+        present = self.shared, self.eps
+        try:
+            for row in zip(
+                fetch(torch.stack(online)), fetch(torch.stack(target)), *rest, strict=True
+            ):
+                self._past = past = Snapshot(*row)
+                self.shared, self.eps = past.shared, past.eps
+                yield
+        finally:
+            self._past, (self.shared, self.eps) = None, present
+
+    def snapshot(self) -> Snapshot:
+        """It waits for no device, and brings `shared` and `eps` up to date."""
         online, target = self.online.read(self.names), self.target.read(self.names)
         if self.online.rehoused or self.target.rehoused:
             self.online.rehoused = self.target.rehoused = False
@@ -132,7 +182,7 @@ class Pair:
             if homes[0] & homes[1]:
                 aliases = shared(*(dict(zip(self.names, side, strict=True)) for side in sides))
                 self.shared = np.isin(self.names, [alias.b for alias in aliases])
-        return online, target
+        return Snapshot(online, target, self.shared, self.eps, self.target.dropped())
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         """For each tensor, the sum over its samples."""
@@ -144,6 +194,10 @@ class Pair:
     def spread(self, values: np.ndarray) -> np.ndarray:
         """A value for each tensor, repeated for each of its samples."""
         return np.repeat(values, self.counts)
+
+
+def fetch(samples: Tensor) -> np.ndarray:
+    return samples.cpu().double().numpy()
 
 
 def sample(tensor: Tensor) -> Tensor:

@@ -74,7 +74,7 @@ class Watch:
         """End a step cheaply, noting only which targets have moved."""
         assert self._last is not None
         old = self._last[1] if self._glanced is None else self._glanced
-        self._glanced = _finite(self.pair.target.read(self.pair.names))
+        self._glanced = _finite(self.pair.read_target())
         self.steps += 1
         if (followed := self.pair.any(self._glanced != old)).any():
             self._count_update(followed)
@@ -145,7 +145,7 @@ class Watch:
             # A small share of a small gap is lost in rounding, and then standing still is right.
             least = np.abs(gap) * min(tau or SMALLEST_TAU, 0.01)
             self.behind |= pair.any(least > 4 * pair.spread(pair.eps) * np.abs(target)) & ~followed
-        self.dropped = pair.target.dropped()
+        self.dropped = pair.dropped()
         self._check_gradients()
         squares: np.ndarray = pair.sum(gap * gap) / pair.counts
         return np.where(self.non_finite, np.nan, squares)

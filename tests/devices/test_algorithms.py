@@ -121,14 +121,11 @@ def test_pixels_wait_once_in_a_pass_for_the_number_of_distinct_pictures():
     assert place.startswith("nav_encoder.py") and count == 2
 
 
-@pytest.mark.parametrize(
-    ("algo", "instrument", "each"), [("ppo", KLTrace, 0), ("dqn", TargetAudit, 4)]
-)
-def test_an_instrument_adds_few_waits_to_a_gradient_step(algo, instrument, each):
-    """The audit reads both networks before and after a target update, and plans by what it sees."""
+@pytest.mark.parametrize(("algo", "instrument"), [("ppo", KLTrace), ("dqn", TargetAudit)])
+def test_an_instrument_adds_no_wait_to_a_gradient_step(algo, instrument):
     once = {"steps": 1 if algo == "ppo" else 12}
     few, many = (waits(algo, observe=instrument(), **once, **{REPEATS[algo]: n}) for n in (2, 6))
-    assert (many - few).total() <= 4 * each, many - few
+    assert many == few
 
 
 @pytest.mark.parametrize("env", [ON_POLICY["env"], pendulum])

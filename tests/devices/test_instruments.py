@@ -1,5 +1,6 @@
 """The instruments and the doctor reach the same verdicts on a simulated GPU as on the CPU."""
 
+import contextlib
 import copy
 
 import numpy as np
@@ -111,6 +112,32 @@ def test_target_audit_in_a_loop_of_ones_own(there):
         with audit.step():
             update_target(source=target, target=online, tau=0.5)
     assert audit.report().bugs == ["target-update-reversed"]
+
+
+@pytest.mark.parametrize("period", [1, 30])
+@pytest.mark.parametrize("block", [True, False])
+def test_target_audit_waits_once_in_fifty_steps_and_sees_what_it_sees_on_a_cpu(period, block):
+    def audited(device):
+        torch.manual_seed(0)
+        online = nn.Linear(4, 4).to(device)
+        target = copy.deepcopy(online).requires_grad_(False)
+        optimizer = torch.optim.SGD(online.parameters(), 0.125)
+        audit = debug.TargetAudit(online=online, target=target)
+        for step in range(1, 271):
+            with audit.step() if block else contextlib.nullcontext():
+                online(torch.ones(4, device=device)).sum().backward()
+                optimizer.step()
+                if step % period == 0:
+                    update_target(source=online, target=target, tau=0.5)
+            if not block:
+                audit.record()
+        return audit  # the networks are gone before the last steps are analysed
+
+    with simulate("cuda") as gpu:
+        audit = audited("cuda")
+        assert gpu.syncs.total() == 2 * (270 // 50)  # one for each network
+        assert audit.report().ok
+        np.testing.assert_equal(audit.table(), audited("cpu").table())
 
 
 def test_audit_values():
