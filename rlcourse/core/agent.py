@@ -11,6 +11,7 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
+from rlcourse.core.devices import onto
 from rlcourse.core.images import image_of, in_bytes
 from rlcourse.core.networks import Actor, Critic
 from rlcourse.core.normalizer import RunningNormalizer
@@ -57,13 +58,16 @@ class Agent(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return next(self.parameters()).device
+        layer: Any = self  # asked at every step, where `parameters` takes longer than a layer does
+        while layer._modules:
+            layer = next(iter(layer._modules.values()))
+        return next(iter(layer._parameters.values() or self.parameters())).device
 
     def prepare(self, obs: np.ndarray, *, learn: bool = False) -> Tensor:
         """Flat observations [..., obs_dim] as network input. `learn` updates the normaliser."""
         if learn and self.normalize_obs:
             self.normalizer.update(obs)
-        return torch.from_numpy(np.array(self.normalizer(obs), np.float32)).to(self.device)
+        return onto(self.device, np.array(self.normalizer(obs), np.float32))
 
     def random_actions(self, count: int) -> Tensor:
         """Uniform actions, [count] or [count, act_dim]."""
@@ -77,9 +81,9 @@ class Agent(nn.Module):
         A continuous action is clipped to [-1, 1] and stretched over the env's bounds here and
         nowhere else, so log-probabilities, critics and noise never meet the env's units.
         """
-        space, raw = self.action_space, action.cpu().numpy()
+        space, raw = self.action_space, (action if action.is_cpu else action.cpu()).numpy()
         if isinstance(space, spaces.Discrete):
-            return (raw + space.start).tolist()
+            return (raw + space.start if space.start else raw).tolist()
         assert isinstance(space, spaces.Box)
         middle, half = self._stretch
         stretched = middle + raw.reshape(-1, *space.shape) * half

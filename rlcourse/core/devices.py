@@ -4,9 +4,12 @@ import contextlib
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 
 from rlcourse.core.errors import UsageError, unknown
+
+CPU = torch.device("cpu")
 
 
 def pick_device(name: str) -> torch.device:
@@ -28,6 +31,12 @@ def pick_device(name: str) -> torch.device:
             f"{device.type} GPUs. Use device 'cpu'."
         )
     return device
+
+
+def onto(device: torch.device, array: np.ndarray) -> torch.Tensor:
+    """The array as a tensor on `device`. On the CPU the two share their memory."""
+    tensor = torch.from_numpy(array)
+    return tensor if device == CPU else tensor.to(device)
 
 
 @contextlib.contextmanager

@@ -13,23 +13,31 @@ from torch.nn.functional import linear
 from rlcourse.core.images import Image, front
 
 Network = TypeVar("Network", bound=nn.Module)
+_IN_PLACE: dict[type | None, Any] = {nn.ReLU: torch.relu_, nn.Tanh: torch.tanh_}
 
 
 class Layers(nn.Sequential):
-    """`nn.Sequential`, a third quicker: calling a small layer takes longer than its product."""
+    """`nn.Sequential`, but quicker: calling a small layer takes longer than its arithmetic."""
 
     def forward(self, input: Tensor) -> Tensor:
+        x, private = input, False  # private: nobody else holds x, so it may be overwritten
         for layer in self:
-            own: dict[str, Any] = layer._parameters
-            input = linear(input, own["weight"], own["bias"]) if _is_plain(layer) else layer(input)
-        return input
+            forward = layer._forward_pre_hooks or layer._forward_hooks
+            hooked = forward or layer._backward_pre_hooks or layer._backward_hooks
+            kind = None if hooked else type(layer)
+            if kind is nn.Linear:
+                own: dict[str, Any] = layer._parameters
+                x = linear(x, own["weight"], own["bias"])
+            elif private and kind in _IN_PLACE:
+                x = _IN_PLACE[kind](x)
+            else:
+                x = layer(x)
+            private = kind is nn.Linear
+        return x
 
 
-def _is_plain(layer: nn.Module) -> bool:
-    """Whether it is a linear layer that nobody has put a hook on."""
-    forward = layer._forward_pre_hooks or layer._forward_hooks
-    backward = layer._backward_pre_hooks or layer._backward_hooks
-    return type(layer) is nn.Linear and not (forward or backward)
+def in_units(value: Tensor, scale: float) -> Tensor:
+    return value if scale == 1 else value * scale
 
 
 def mlp(sizes: list[int], output_gain: float, image: Image | None = None) -> Layers:
@@ -85,7 +93,7 @@ class Critic(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         """obs [..., obs_dim] -> value [...]. Left as [..., 1], it would broadcast silently."""
-        return self.net(obs).squeeze(-1) * self.scale
+        return in_units(self.net(obs).squeeze(-1), self.scale)
 
 
 def frozen_copy(network: Network) -> Network:

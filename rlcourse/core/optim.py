@@ -1,10 +1,11 @@
 """One gradient step, as every algorithm here takes it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
 Average = Callable[[Tensor], Tensor]  # the mean of a tensor over the workers that train together
 
@@ -28,23 +29,36 @@ class Adam(torch.optim.Optimizer):
         for weight in _weights(self):
             weight.grad = None if set_to_none or weight.grad is None else weight.grad.zero_()
 
-    @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            rows = [(w, w.grad, *self._memory(w)) for w in group["params"] if w.grad is not None]
-            if rows:
-                weights, grads, means, squares, steps = zip(*rows, strict=True)
-                torch._foreach_add_(steps, 1)
-                torch._fused_adam_(
-                    weights, grads, means, squares, (), steps, lr=group["lr"], beta1=0.9,
-                    beta2=0.999, eps=1e-5, weight_decay=0.0, amsgrad=False, maximize=False,
-                )  # fmt: skip
+        self._call(_global_optimizer_pre_hooks, self._optimizer_step_pre_hooks)
+        with torch.no_grad():
+            for group in self.param_groups:
+                if weights := [weight for weight in group["params"] if weight.grad is not None]:
+                    self._move(weights, group["lr"])
+        self._call(self._optimizer_step_post_hooks, _global_optimizer_post_hooks)
 
-    def _memory(self, weight: Tensor) -> Iterable[Tensor]:
+    # Otherwise torch calls the hooks, inside a profiler's record that takes longer than the step.
+    step.hooked = True  # type: ignore[attr-defined]
+
+    def _call(self, first: dict[int, Any], then: dict[int, Any]) -> None:
+        for hook in (*first.values(), *then.values()):
+            hook(self, (self,), {})
+
+    def _move(self, weights: list[Any], learning_rate: float) -> None:
+        rows = [(weight.grad, *self._memory(weight)) for weight in weights]
+        grads, means, squares, counts = zip(*rows, strict=True)
+        steps = {n: weights[0].new_full((), n, dtype=torch.float32) for n in set(counts)}
+        torch._fused_adam_(
+            weights, grads, means, squares, (), [steps[n] for n in counts], lr=learning_rate,
+            beta1=0.9, beta2=0.999, eps=1e-5, weight_decay=0.0, amsgrad=False, maximize=False,
+        )  # fmt: skip
+
+    def _memory(self, weight: Tensor) -> tuple[Tensor, Tensor, int]:
+        """The weight's two running means, and the number of the step that it now takes."""
         if not (state := self.state[weight]):
             state["exp_avg"], state["exp_avg_sq"] = (torch.zeros_like(weight) for _ in range(2))
-            state["step"] = weight.new_zeros((), dtype=torch.float32)
-        return state.values()
+        state["step"] = state.get("step", 0) + 1
+        return state["exp_avg"], state["exp_avg_sq"], state["step"]
 
 
 def adam(module: nn.Module, learning_rate: float) -> Adam:
@@ -71,7 +85,9 @@ def descend(
             grad.copy_(part.view_as(grad))
     # clip_grad_norm_, without its sorting by device and type.
     norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
-    torch._foreach_mul_(grads, (max_grad_norm / (norm + 1e-6)).clamp(max=1.0))
+    short_enough = norm.is_cpu and norm.item() + 1e-6 < 0.99 * max_grad_norm  # never ask a GPU
+    if not short_enough:
+        torch._foreach_mul_(grads, (max_grad_norm / (norm + 1e-6)).clamp(max=1.0))
     optimizer.step()
     return norm
 

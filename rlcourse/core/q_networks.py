@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rlcourse.core.images import Image, front
-from rlcourse.core.networks import Layers
+from rlcourse.core.networks import Layers, in_units
 
 LOG_STD_RANGE = (-20, 2)
 
@@ -46,7 +46,7 @@ class QNetwork(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         """obs [B, obs_dim] -> q [B, A]."""
-        out = self.net(obs) * self.scale
+        out = in_units(self.net(obs), self.scale)
         return dueling_q(out[..., 0], out[..., 1:]) if self.dueling else out
 
 
@@ -63,7 +63,7 @@ class ValueNetwork(nn.Module):
     def forward(self, *inputs: Tensor) -> Tensor:
         """Tensors [B, ...] -> value [B]. Left as [B, 1], it would broadcast silently."""
         joined = torch.cat(inputs, dim=-1).float()  # a learner's rule may answer in float64
-        return self.net(joined).squeeze(-1) * self.scale
+        return in_units(self.net(joined).squeeze(-1), self.scale)
 
 
 class Critics(nn.ModuleList):
@@ -91,8 +91,9 @@ class StackedCritics(nn.Module):
         """Tensors [B, ...] -> values [C, B]."""
         x = torch.cat(inputs, dim=-1).float().expand(self.count, -1, -1)
         for depth, layer in enumerate(self.layers):
-            x = torch.baddbmm(layer.bias, x.relu_() if depth else x, layer.weight)
-        return x.squeeze(-1) * self.scale
+            own = layer._parameters
+            x = torch.baddbmm(own["bias"], x.relu_() if depth else x, own["weight"])
+        return in_units(x.squeeze(-1), self.scale)
 
 
 class GaussianActor(nn.Module):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from rlcourse.core.agent import Agent
+from rlcourse.core.devices import onto
 from rlcourse.core.env_batch import EnvBatch
 from rlcourse.core.errors import UsageError
 
@@ -58,21 +59,25 @@ class Replay(Generic[Rows]):
         self._added = 0
         self._kind: type[Rows]
         self._fields: list[Tensor] = []
+        self._shapes: list[tuple[int, ...]] = []  # of one row of each field
 
     def __len__(self) -> int:
         return min(self._added, self.capacity)
 
-    @torch.no_grad()
     def add(self, rows: Rows) -> None:
         """Copy in a batch of rows, over the oldest if the ring is full."""
-        count = len(rows.obs)
+        count = rows.obs.shape[0]
         if not self._fields:
             self._kind, self._fields = type(rows), self._allocate(rows)
-        _check_shapes(rows._asdict(), self._fields, count)
+            self._shapes = [tuple(field.shape[1:]) for field in rows]
+        for name, new, shape in zip(rows._fields, rows, self._shapes, strict=True):
+            if new.shape != (count, *shape):  # it would broadcast
+                raise UsageError(f"{name} must be {[count, *shape]} here, not {list(new.shape)}.")
         start = self._added % self.capacity
         fits = min(count, self.capacity - start)
         for stored, new in zip(self._fields, rows, strict=True):
-            stored[start : start + fits] = new if fits == count else new[:fits]
+            part = new if fits == count else new[:fits]
+            stored[start : start + fits] = part.detach() if part.requires_grad else part
         self._added += fits
         if fits < count:  # the rest goes round to the front
             self.add(self._kind._make(new[fits:] for new in rows))
@@ -105,24 +110,19 @@ class Replay(Generic[Rows]):
             raise refusal from error
 
 
-def _check_shapes(rows: dict[str, Tensor], fields: list[Tensor], count: int) -> None:
-    """Before anything is written. A wrong shape would broadcast."""
-    for (name, new), stored in zip(rows.items(), fields, strict=True):
-        if new.shape != (expected := (count, *stored.shape[1:])):
-            raise UsageError(f"{name} must be {list(expected)} here, not {list(new.shape)}.")
-
-
 def collect_step(envs: EnvBatch, agent: Agent, action: Tensor) -> Transitions:
     """Take `action`, [N] or [N, act_dim], in the N envs. Observations stay raw."""
     obs = envs.obs
     action = action if agent.discrete else action.float()  # noise from NumPy makes it float64
     step = envs.step(agent.to_env(action))
-    arrays = obs, step.reward, step.next_obs, step.terminated
-    first, *rest = (torch.from_numpy(array).to(action.device) for array in arrays)
+    device, arrays = action.device, (obs, step.reward, step.next_obs, step.terminated)
+    first, *rest = [onto(device, array) for array in arrays]
     return Transitions(first, action, *rest)
 
 
 def prepared(rows: Rows, agent: Agent) -> Rows:
     """Stored rows as network input. The statistics move, so they are applied only now."""
+    if not agent.normalizer.count and rows.obs.dtype == rows.next_obs.dtype == torch.float32:
+        return rows
     obs, next_obs = agent.normalizer.tensor(torch.stack([rows.obs, rows.next_obs]).float())
     return rows._replace(obs=obs, next_obs=next_obs)

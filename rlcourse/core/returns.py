@@ -45,10 +45,10 @@ def gae(
     same_shape(reward=reward, value=value, next_value=next_value, terminated=terminated)
     delta = reward + gamma * next_value * ~terminated - value
     carry = gamma * lam * (~(terminated | truncated)).to(delta.dtype)
-    advantage = delta.clone()
+    advantage, carries = list(delta), list(carry)  # rows, which are quicker to index in a list
     for t in reversed(range(len(delta) - 1)):
-        advantage[t] += carry[t] * advantage[t + 1]
-    return advantage
+        advantage[t] = advantage[t] + carries[t] * advantage[t + 1]
+    return torch.stack(advantage)
 
 
 @torch.no_grad()

@@ -27,7 +27,8 @@ class Rollout(NamedTuple):
 
     def select(self, index: Tensor) -> "Rollout":
         """The transitions at `index` [B] of a flat batch."""
-        return Rollout(*(field[index] for field in self))
+        index = index.to(self.obs.device)  # once, and not for each field
+        return Rollout(*(field.index_select(0, index) for field in self))
 
 
 @torch.no_grad()

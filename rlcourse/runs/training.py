@@ -118,15 +118,19 @@ class Training(Generic[Learner]):
             yield 1 - self.envs.steps / config.steps
             self._seconds += time.perf_counter() - start
 
-            if recent := [episode[1] for episode in self.envs.episodes[-20:]]:
-                self._bar.set_postfix_str(f"return {sum(recent) / len(recent):.1f}", refresh=False)
-            self._bar.update(min(self.envs.steps, config.steps) - self._bar.n)
+            if not self._bar.disable:
+                self._show_progress()
             if config.until is not None and self.envs.steps >= next_evaluation:
                 next_evaluation = self.envs.steps + config.eval_every
                 env = self.envs.tasks if isinstance(self.envs, NavBatch) else config.env
                 if evaluate(self.agent, env, seed=config.seed).mean >= config.until:
                     self._stopped = "until"
                     return
+
+    def _show_progress(self) -> None:
+        if recent := [episode[1] for episode in self.envs.episodes[-20:]]:
+            self._bar.set_postfix_str(f"return {sum(recent) / len(recent):.1f}", refresh=False)
+        self._bar.update(min(self.envs.steps, self._config.steps) - self._bar.n)
 
     def log(self, *steps: Scalars) -> None:
         """Record an update: the mean, over its gradient steps, of each named scalar.
@@ -158,7 +162,7 @@ class Training(Generic[Learner]):
         self._pending = []
         if not entries:
             return
-        values = torch.stack([x.reshape(()) for _, _, x in entries]).tolist()
+        values = torch.stack([x.reshape(()) if x.ndim else x for _, _, x in entries]).tolist()
         columns: dict[str, list[float]] = {}
         for (step, name, _), value in zip(entries, values, strict=True):
             if not math.isfinite(value):

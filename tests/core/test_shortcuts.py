@@ -6,8 +6,10 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
 from torch import nn
+from torch.optim import optimizer as optimizers
 
 from rlcourse.core.agent import ActorCritic
+from rlcourse.core.networks import Layers
 from rlcourse.core.optim import adam, descend
 from rlcourse.core.q_networks import Critics, StackedCritics, ValueNetwork, relu_mlp
 from rlcourse.core.targets import update_target
@@ -30,6 +32,42 @@ def test_adam_and_the_clip_are_torchs_bit_for_bit(device):
         assert norm == nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
         reference.step()
     assert all(map(torch.equal, ours.parameters(), theirs.parameters()))
+
+
+@pytest.mark.parametrize("make", [adam, lambda net, rate: torch.optim.Adam(net.parameters(), rate)])
+def test_adam_calls_each_hook_once_around_its_step(make):
+    net, seen = nn.Linear(1, 1), []
+    optimizer, before = make(net, 0.1), net.bias.item()
+
+    def note(name):
+        return lambda stepped, *_: seen.append((name, stepped, net.bias.item() != before))
+
+    optimizer.register_step_pre_hook(note("own"))
+    optimizer.register_step_post_hook(note("own"))
+    with (
+        optimizers.register_optimizer_step_pre_hook(note("all")),
+        optimizers.register_optimizer_step_post_hook(note("all")),
+    ):
+        descend(optimizer, net.bias.sum(), 10)
+    order = [("all", False), ("own", False), ("own", True), ("all", True)]
+    assert seen == [(name, optimizer, moved) for name, moved in order]
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh])
+@pytest.mark.parametrize("shape", [(5, 3), (2, 5, 3)])
+def test_layers_overwrite_nothing_that_another_holds(activation, shape):
+    torch.manual_seed(0)
+    net = Layers(activation(), nn.Linear(3, 4), activation(), nn.Linear(4, 4), activation())
+    x, kept = torch.randn(shape), []
+    original = x.clone()
+    net[3].register_forward_hook(lambda _, __, out: kept.append((out, out.clone())))
+    ours, theirs = (
+        torch.autograd.grad(layers(x).sum(), list(net.parameters()))
+        for layers in (net, nn.Sequential(*net))
+    )
+    assert all(map(torch.equal, ours, theirs))
+    assert torch.equal(x, original)
+    assert torch.equal(*kept[0])
 
 
 def test_layers_are_a_sequential_and_call_hooks():
