@@ -121,19 +121,22 @@ def train_ppo(
         [
             {"params": actor.parameters(), "lr": ACTOR_LEARNING_RATE},
             {"params": critic.parameters(), "lr": CRITIC_LEARNING_RATE},
-        ]
+        ],
+        fused=True,  # the same steps, in under half the time
     )
 
     for _ in range(steps // ROLLOUT_STEPS):
         # Collect. Each row keeps the real next observation, from before any reset.
         rows = []
         for _ in range(ROLLOUT_STEPS):
-            with torch.no_grad():
-                dist = Categorical(logits=actor(_tensor(obs)))
-            action = dist.sample()
-            next_obs, reward, terminated, truncated, _ = env.step(action.item())
+            with torch.no_grad():  # a Categorical would do, but takes longer than the network
+                log_probs = actor(_tensor(obs)).log_softmax(-1)
+            action = log_probs.exp().multinomial(1).item()
+            next_obs, reward, terminated, truncated, _ = env.step(action)
             ended = terminated or truncated
-            rows.append((obs, action, dist.log_prob(action), reward, next_obs, terminated, ended))
+            rows.append(
+                (obs, action, log_probs[action].item(), reward, next_obs, terminated, ended)
+            )
             obs = env.reset()[0] if ended else next_obs
         observations, actions, old_log_probs, rewards, next_observations, terminals, ends = (
             _tensor(np.array(column)) for column in zip(*rows, strict=True)

@@ -1,5 +1,7 @@
 """The `rlcourse` command: one thin file a subcommand, imported only when it is called."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -31,6 +33,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0, or 1 if the user's code is wrong, or 2 if the request could not be carried out."""
+    atexit.register(gc.freeze)  # or the collector walks all of torch once more, on the way out
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a Windows pipe may not be UTF-8

@@ -1,6 +1,7 @@
-"""What child processes and their parents do to leave nothing behind."""
+"""What child processes and their parents do to start quickly, and to leave nothing behind."""
 
 import contextlib
+import gc
 import os
 import sys
 import tempfile
@@ -11,6 +12,17 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import psutil
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """For a new process's large imports, in which the collector searches long and finds nothing."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def descendants(process: psutil.Process | int) -> list[psutil.Process]:

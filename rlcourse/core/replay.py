@@ -1,6 +1,6 @@
 """Storing transitions, and drawing batches from them."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import psutil
 import torch
@@ -70,9 +70,7 @@ class Replay(Generic[Rows]):
         if not self._fields:
             self._kind, self._fields = type(rows), self._allocate(rows)
             self._shapes = [tuple(field.shape[1:]) for field in rows]
-        for name, new, shape in zip(rows._fields, rows, self._shapes, strict=True):
-            if new.shape != (count, *shape):  # it would broadcast
-                raise UsageError(f"{name} must be {[count, *shape]} here, not {list(new.shape)}.")
+        _check_shapes(rows, self._shapes, count)
         start = self._added % self.capacity
         fits = min(count, self.capacity - start)
         for stored, new in zip(self._fields, rows, strict=True):
@@ -108,6 +106,13 @@ class Replay(Generic[Rows]):
             return [f.new_empty(self.capacity, *f.shape[1:]) for f in rows]
         except torch.OutOfMemoryError as error:
             raise refusal from error
+
+
+def _check_shapes(rows: Any, shapes: list[tuple[int, ...]], count: int) -> None:
+    """Before anything is written. A wrong shape would broadcast."""
+    for name, new, shape in zip(rows._fields, rows, shapes, strict=True):
+        if new.shape != (count, *shape):
+            raise UsageError(f"{name} must be {[count, *shape]} here, not {list(new.shape)}.")
 
 
 def collect_step(envs: EnvBatch, agent: Agent, action: Tensor) -> Transitions:

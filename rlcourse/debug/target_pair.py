@@ -135,6 +135,8 @@ class Pair:
                 "build, or two dicts with the same names."
             )
         self._past: Snapshot | None = None
+        self.shared: np.ndarray
+        self.eps: np.ndarray
         self.snapshot()
         for name, a, b in zip(self.names, self.online.tensors, self.target.tensors, strict=True):
             if a.shape != b.shape:

@@ -19,6 +19,7 @@ from rlcourse.course.source import Source
 from rlcourse.course.syllabus import MATERIAL, PACKAGE, find_exercise
 from rlcourse.grading.cases import Trial, observe
 from rlcourse.grading.checks import check_of
+from rlcourse.grading.compiler import put_off_compiler
 
 MAX_PRINTED = 1_000_000
 _CORE = "normalizer q_networks replay returns rollouts schedule soft targets teams"
@@ -38,6 +39,7 @@ class Printed(io.StringIO):
 
 def run_job(text: str, filename: str, name: str, seed: int) -> dict[str, Any]:
     """The observations of each case, up to the first that raises or fails its trial."""
+    put_off_compiler()
     check = check_of(find_exercise(name))
     cases = list(check.cases(np.random.default_rng(seed)))
     sys.path.append(str(Path(filename).parent))  # for the learner's other files

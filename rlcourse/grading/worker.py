@@ -17,7 +17,7 @@ from typing import NoReturn
 
 import psutil
 
-from rlcourse.core.processes import descendants, die_with, keep_litter_in, kill, silence
+from rlcourse.core.processes import descendants, die_with, importing, keep_litter_in, kill, silence
 
 MAX_FILE = 100 << 20  # bytes in one file that a child writes; Windows has no such limit
 _SET_CHILD_SUBREAPER = 36
@@ -27,8 +27,9 @@ def main() -> None:
     # Requests and replies get descriptors of their own, which nothing that is printed can reach.
     incoming, outgoing = os.dup(0), os.dup(1)
     silence(0, 1)
-    import gymnasium  # noqa: F401
-    import torch  # noqa: F401
+    with importing():
+        import gymnasium  # noqa: F401
+        import torch  # noqa: F401
 
     if sys.argv[1] == "serve":
         _serve(socket.socket(fileno=incoming))

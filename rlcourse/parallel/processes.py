@@ -14,7 +14,7 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from rlcourse.core.errors import WorkerError
-from rlcourse.core.processes import descendants, exit_with_descendants, kill
+from rlcourse.core.processes import descendants, exit_with_descendants, importing, kill
 from rlcourse.parallel.shipping import dumps
 from rlcourse.parallel.workers import Failure, Work, delivered
 
@@ -123,7 +123,8 @@ def _serve(number: int, pipe: Any) -> None:
     with contextlib.suppress(EOFError, OSError):
         sent = pipe.recv_bytes(), pipe.recv_bytes()  # first, so the parent need not wait for torch
         try:
-            work, shared = map(pickle.loads, sent)
+            with importing():
+                work, shared = map(pickle.loads, sent)
             with contextlib.closing(work(number, *shared)) as worker:
                 request = None
                 while True:

@@ -93,7 +93,7 @@ def _trials(rng: np.random.Generator) -> Iterator[Trial]:
 
 _NEXT_VALUE = "double_q_value(target(batch.next_obs), online(batch.next_obs))"
 _LATEST = "Transitions(*(stored[[buffer.added - 1]] for stored in buffer.storage))"
-_ADAM = "torch.optim.Adam(online.parameters(), LEARNING_RATE)"
+_ADAM = "torch.optim.Adam(online.parameters(), LEARNING_RATE, fused=True)"
 _RANDOM = "torch.randint(actions, ())"
 _TOO_SLOW = (
     "It learns too slowly for the grader's short tasks, and may be right in every other way. Use "
@@ -215,18 +215,18 @@ TRAIN_DQN = Check(
             "After the warm-up, `epsilon` is the chance of a random action. The rest are greedy.",
             ("< epsilon", "> epsilon"),
         ),
-        Mistake("too-slow", _TOO_SLOW, ("(), LEARNING_RATE)", "(), 1e-3)")),
+        Mistake("too-slow", _TOO_SLOW, ("(), LEARNING_RATE,", "(), 1e-3,")),
         Mistake(
             "too-slow",
             _TOO_SLOW,
-            ("(), LEARNING_RATE)", "(), 3e-4)"),  # at 1e-3, this one passes on some seeds
+            ("(), LEARNING_RATE,", "(), 3e-4,"),  # at 1e-3, this one passes on some seeds
             ("nn.ReLU(),", "nn.ReLU(), nn.Linear(HIDDEN, HIDDEN), nn.ReLU(),"),
         ),
         Mistake("too-slow", _TOO_SLOW, (_ADAM, "torch.optim.SGD(online.parameters(), 1e-3)")),
         Mistake(
             "steps-too-large",
             "Steps that large overshoot. Use Adam with LEARNING_RATE, and grade again.",
-            ("(), LEARNING_RATE)", "(), 3.0)"),
+            ("(), LEARNING_RATE,", "(), 3.0,"),
         ),
         Mistake("action-never-tried", _UNTRIED, (_RANDOM, "torch.randint(actions - 1, ())")),
         Mistake(
