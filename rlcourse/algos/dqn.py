@@ -49,6 +49,7 @@ class QSettings(ReplaySettings):
 class Config(QSettings):
     num_envs: int = setting(8, "Copies of the env, stepped together.", at_least=1, at_most=4096)
     hidden: tuple[int, ...] = setting((64, 64), "Hidden layer widths.", at_least=1, at_most=4096)
+    value_scale: float = setting(10.0, "The Q network's unit. Raise it for large returns.", above=0)
     learn_every: int = setting(1, "Steps of each env in a round.", at_least=1, at_most=100_000)
     target_every: int = setting(50, "Gradient steps between target updates.", at_least=1)
     learning_rate: float = setting(2e-3, "Adam's first step size.", above=0)

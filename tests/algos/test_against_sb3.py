@@ -116,7 +116,7 @@ def assert_same_move(start, end, peer):
 @each_length
 def test_dqn(steps):
     # SB3's DQN has no double Q, and takes the Huber loss.
-    plain = {"double": False, "n_steps": 1, "value_loss": smooth_l1_loss}
+    plain = {"double": False, "n_steps": 1, "value_scale": 1, "value_loss": smooth_l1_loss}
     start, end = ours("dqn", steps, target_every=2, **plain)
     model = theirs(sb3.DQN, target_update_interval=2)
     load(start.q, model.q_net, model.q_net_target)

@@ -9,7 +9,7 @@ from rlcourse.envs.probes import PROBES, best_action
 
 SMALL = {"steps": 1600, "num_envs": 8, "warmup": 400, "learn_every": 1, "batch_size": 64}
 SMALL |= {"hidden": (32,), "normalize_obs": False, "learning_rate": 0.01, "anneal": True}
-SMALL |= {"target_every": 1, "tau": 0.3}
+SMALL |= {"target_every": 1, "tau": 0.3, "value_scale": 1}
 # A quick actor would chase the critic's first errors, and settle on the wrong side of a step.
 ACTOR = SMALL | {"learning_rate": 0.002, "critic_learning_rate": 0.03}
 SOFT = ACTOR | {"temperature": 0.06}  # small, as the entropy bonus is part of the value
