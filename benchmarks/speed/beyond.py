@@ -1,16 +1,16 @@
 """Tasks with no preset: each package's default settings, for the same CPU time."""
 
-import statistics
+from statistics import median
 
 from benchmarks.speed.common import SEEDS, kept, table
 from benchmarks.speed.peer import Timed, ours, theirs
 
 # The algorithm, the env, the return to reach, and how many seeds.
 TASKS = [
-    ("ppo", "Acrobot-v1", -100, 3),
-    ("dqn", "Acrobot-v1", -100, 3),
-    ("ppo", "LunarLander-v3", 200, 3),
-    ("sac", "LunarLanderContinuous-v3", 200, 1),
+    ("ppo", "Acrobot-v1", -100, 10),
+    ("dqn", "Acrobot-v1", -100, 10),
+    ("ppo", "LunarLander-v3", 200, 10),
+    ("sac", "LunarLanderContinuous-v3", 200, 5),
 ]
 
 
@@ -24,9 +24,9 @@ def measure(algos: list[str]) -> str:
     for algo, env, goal, count in (task for task in TASKS if task[0] in algos):
         pairs = [kept(by_default, algo, env, seed) for seed in SEEDS[:count]]
         sides = [list(zip(*runs, strict=True)) for runs in zip(*pairs, strict=True)]
-        scores = (", ".join(f"{x:.0f}" for x in sorted(side[2])) for side in sides)
-        steps = " / ".join(f"{statistics.median(side[1]):,.0f}" for side in sides)
-        rows.append(
-            [f"`{algo}`", env, goal, *scores, steps, f"{statistics.median(sides[0][0]):.0f}"]
-        )
-    return table("Algorithm | Env | Goal | rlcourse | Peer | Env steps | Seconds", rows)
+        reached = " / ".join(str(sum(x >= goal for x in side[2])) for side in sides)
+        scores = [" / ".join(f"{of(side[2]):.0f}" for side in sides) for of in (median, min)]
+        steps = " / ".join(f"{median(side[1]):,.0f}" for side in sides)
+        seconds = f"{median(sides[0][0]):.0f}"
+        rows.append([f"`{algo}`", env, goal, f"{reached} of {count}", *scores, steps, seconds])
+    return table("Algorithm | Env | Goal | Reached | Median | Worst | Env steps | Seconds", rows)

@@ -32,7 +32,10 @@ def other_commands() -> dict[str, float]:
             for words in ("--help", "status", "hint gae")
         }
         for lesson in lessons():
-            times[lesson.file] = timed(folder, "grade", Path(ROOT, "solutions", lesson.file))[0]
+            file = Path(ROOT, "solutions", lesson.file)
+            times[lesson.file] = statistics.median(
+                timed(folder, "grade", file)[0] for _ in range(3)
+            )
     return times
 
 
