@@ -38,7 +38,7 @@ def train(algo: str, steps: int, watched: bool = False) -> None:
 
 def instrument_cost(algo: str) -> float:
     run = functools.partial(train, algo, WATCHED[algo])
-    return ratio(functools.partial(run, watched=True), run, 5)
+    return ratio(functools.partial(run, watched=True), run, 15)
 
 
 def draws(size: int) -> Job:

@@ -56,8 +56,19 @@ class Side:
         """The networks that nobody but the audit still holds."""
         return [name for name, ref in self._roots.items() if ref() is None]
 
-    def read(self, names: list[str]) -> Tensor:
-        """A copy of these tensors' samples, end to end, on their device."""
+    def read(self, names: list[str]) -> np.ndarray:
+        """The samples of these tensors, end to end."""
+        self._follow(names)
+        if self._arrays:  # NumPy joins strided views several times as fast
+            return np.concatenate(self._arrays, dtype=np.float64)
+        return fetch(torch.cat(self._views))
+
+    def keep(self, names: list[str]) -> Tensor:
+        """The same, left on their device."""
+        self._follow(names)
+        return torch.cat(self._views)
+
+    def _follow(self, names: list[str]) -> None:
         if self._getter:
             self.point_at(self._getter())
         if any(place.get(key) is not child for (place, key), child in self._children):
@@ -76,12 +87,6 @@ class Side:
                 self._views, self._lasting = [view.cpu() for view in self._views], False
             plain = all(view.is_cpu and view.dtype == torch.float32 for view in self._views)
             self._arrays = [view.numpy() for view in self._views] if plain else []
-        # NumPy joins strided views several times as fast.
-        return (
-            torch.from_numpy(np.concatenate(self._arrays))
-            if self._arrays
-            else torch.cat(self._views)
-        )
 
     def _find(self) -> None:
         self._children: list[tuple[Slot, nn.Module]] = []
@@ -149,11 +154,12 @@ class Pair:
         """The online and the target samples."""
         if self._past:
             return self._past.online, self._past.target
-        now = self.snapshot()
-        return fetch(now.online), fetch(now.target)
+        online, target = self.online.read(self.names), self.target.read(self.names)
+        self._find_shared()
+        return online, target
 
     def read_target(self) -> np.ndarray:
-        return self._past.target if self._past else fetch(self.target.read(self.names))
+        return self._past.target if self._past else self.target.read(self.names)
 
     def dropped(self) -> list[str]:
         return self._past.dropped if self._past else self.target.dropped()
@@ -173,8 +179,13 @@ class Pair:
             self._past, (self.shared, self.eps) = None, present
 
     def snapshot(self) -> Snapshot:
-        """It waits for no device, and brings `shared` and `eps` up to date."""
-        online, target = self.online.read(self.names), self.target.read(self.names)
+        """It waits for no device."""
+        online, target = self.online.keep(self.names), self.target.keep(self.names)
+        self._find_shared()
+        return Snapshot(online, target, self.shared, self.eps, self.target.dropped())
+
+    def _find_shared(self) -> None:
+        """Bring `shared` and `eps` up to date."""
         if self.online.rehoused or self.target.rehoused:
             self.online.rehoused = self.target.rehoused = False
             sides = self.online.tensors, self.target.tensors
@@ -184,7 +195,6 @@ class Pair:
             if homes[0] & homes[1]:
                 aliases = shared(*(dict(zip(self.names, side, strict=True)) for side in sides))
                 self.shared = np.isin(self.names, [alias.b for alias in aliases])
-        return Snapshot(online, target, self.shared, self.eps, self.target.dropped())
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         """For each tensor, the sum over its samples."""
