@@ -17,7 +17,7 @@ from torch import Tensor
 
 from rlcourse.core.agent import ActorCritic
 from rlcourse.core.events import Compared, Observer, Synced
-from rlcourse.core.networks import Actor, frozen_copy
+from rlcourse.core.networks import Actor
 from rlcourse.core.optim import adam, descend, set_learning_rate
 from rlcourse.core.returns import (
     advantages_and_targets,
@@ -126,7 +126,7 @@ def train(
             )
             batch, advantage = rollout.flatten(), standardize(advantage)
             if observe:
-                old_actor = frozen_copy(actor)  # only for the exact KL; PPO itself needs no copy
+                old_dist = actor.as_it_stands(batch.obs)  # only for the exact KL, not for PPO
                 observe(Synced(actor))
 
             steps = []
@@ -137,7 +137,7 @@ def train(
                     log_prob = dist.log_prob(minibatch.action)
                     old_log_prob = old_log_probs(actor, minibatch)
                     if observe:
-                        seen = old_log_prob, log_prob, old_actor(minibatch.obs), dist
+                        seen = old_log_prob, log_prob, old_dist(index), dist
                         observe(Compared(*seen, epoch=epoch, clip=config.clip))
 
                     step = {

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
@@ -69,12 +70,21 @@ class Actor(nn.Module):
 
     def forward(self, obs: Tensor) -> Distribution:
         """obs [..., obs_dim] -> a distribution whose log_prob and entropy have shape [...]."""
-        out = self.net(obs)
-        if self.log_std is None:
-            return Categorical(logits=out, validate_args=False)
-        # Independent sums over the action's dimensions: one log-probability an action.
-        normal = Normal(out, self.log_std.exp(), validate_args=False)
-        return Independent(normal, 1, validate_args=False)
+        return _distribution(self.net(obs), self.log_std)
+
+    @torch.no_grad()
+    def as_it_stands(self, obs: Tensor) -> Callable[[Tensor], Distribution]:
+        """obs [B, obs_dim] -> a function from row numbers to the present policy in those rows."""
+        out, log_std = self.net(obs), None if self.log_std is None else self.log_std.clone()
+        return lambda index: _distribution(out[index], log_std)
+
+
+def _distribution(out: Tensor, log_std: Tensor | None) -> Distribution:
+    if log_std is None:
+        return Categorical(logits=out, validate_args=False)
+    # Independent sums over the action's dimensions: one log-probability an action.
+    normal = Normal(out, log_std.exp(), validate_args=False)
+    return Independent(normal, 1, validate_args=False)
 
 
 class Critic(nn.Module):

@@ -9,7 +9,7 @@ from torch import nn
 from torch.optim import optimizer as optimizers
 
 from rlcourse.core.agent import ActorCritic
-from rlcourse.core.networks import Layers
+from rlcourse.core.networks import Actor, Layers
 from rlcourse.core.optim import adam, descend
 from rlcourse.core.q_networks import Critics, StackedCritics, ValueNetwork, relu_mlp
 from rlcourse.core.targets import update_target
@@ -99,6 +99,17 @@ def test_an_agent_samples_from_its_policy(actions):
     else:
         torch.testing.assert_close(drawn.mean(0), policy.mean, atol=0.03, rtol=0)
         torch.testing.assert_close(drawn.std(0), policy.stddev, atol=0.03, rtol=0)
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_a_policy_as_it_stood_is_a_copy_of_it(continuous):
+    torch.manual_seed(0)
+    actor, obs, index = Actor(3, 2, (4,), continuous), torch.randn(6, 3), torch.tensor([4, 1])
+    copied, stood = copy.deepcopy(actor), actor.as_it_stands(obs)
+    for weight in actor.parameters():
+        weight.data.add_(1)
+    action = copied(obs[index]).sample()
+    torch.testing.assert_close(stood(index).log_prob(action), copied(obs[index]).log_prob(action))
 
 
 def test_a_tied_weight_moves_once():
