@@ -9,8 +9,8 @@ from benchmarks.speed.peer import Timed, ours, theirs
 TASKS = [
     ("ppo", "Acrobot-v1", -100, 10),
     ("dqn", "Acrobot-v1", -100, 10),
-    ("ppo", "LunarLander-v3", 200, 10),
-    ("sac", "LunarLanderContinuous-v3", 200, 5),
+    ("ppo", "LunarLander-v3", 200, 5),
+    ("sac", "LunarLanderContinuous-v3", 200, 3),
 ]
 
 
