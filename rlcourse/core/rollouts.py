@@ -27,7 +27,7 @@ class Rollout(NamedTuple):
 
     def select(self, index: Tensor) -> "Rollout":
         """The transitions at `index` [B] of a flat batch."""
-        index = index.to(self.obs.device)  # once, and not for each field
+        index = torch.as_tensor(index, device=self.obs.device)  # a learner's may be a list
         return Rollout(*(field.index_select(0, index) for field in self))
 
 

@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
@@ -12,6 +13,7 @@ from rlcourse.core.agent import ActorCritic
 from rlcourse.core.networks import Actor, Layers
 from rlcourse.core.optim import adam, descend
 from rlcourse.core.q_networks import Critics, StackedCritics, ValueNetwork, relu_mlp
+from rlcourse.core.rollouts import Rollout
 from rlcourse.core.targets import update_target
 
 
@@ -110,6 +112,13 @@ def test_a_policy_as_it_stood_is_a_copy_of_it(continuous):
         weight.data.add_(1)
     action = copied(obs[index]).sample()
     torch.testing.assert_close(stood(index).log_prob(action), copied(obs[index]).log_prob(action))
+
+
+@pytest.mark.parametrize("kind", [list, np.array, torch.tensor])
+def test_a_rollout_is_selected_from_as_by_indexing(kind):
+    rollout = Rollout(*torch.randn(7, 5, 2))
+    picked = rollout.select(kind([3, 0, 3]))
+    assert torch.equal(torch.stack(picked), torch.stack(rollout)[:, [3, 0, 3]])
 
 
 def test_a_tied_weight_moves_once():
