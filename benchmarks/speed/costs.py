@@ -17,15 +17,13 @@ Job = Callable[[], object]
 WATCHED = {"ppo": 20_000, "a2c": 20_000, "trpo": 20_000, "dqn": 40_000, "td3": 8_000, "sac": 8_000}
 
 
-def ratio(
-    work: Job, baseline: Job, pairs: int, clock: Callable[[], float] = time.process_time
-) -> float:
+def ratio(work: Job, baseline: Job, pairs: int) -> float:
     """The median over pairs that are timed in turn, so that a busy machine slows both."""
 
     def seconds(job: Job) -> float:
-        start = clock()
+        start = time.process_time()
         job()
-        return clock() - start
+        return time.process_time() - start
 
     return statistics.median(seconds(work) / seconds(baseline) for _ in range(pairs))
 

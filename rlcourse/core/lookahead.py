@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from rlcourse.core.devices import onto
 from rlcourse.core.replay import Stretches, Transitions
 
 
@@ -39,7 +40,7 @@ class Lookahead:
             length[list(endings[t])] = t + 1
         ahead = np.arange(n)[:, None]
         weights = np.vstack([self._gamma**ahead * (ahead < length), self._gamma**length])
-        weight = torch.from_numpy(weights.astype(np.float32)).to(reward.device)  # [n + 1, N]
-        last = torch.from_numpy((length - 1) * count + np.arange(count)).to(reward.device)
+        weight = onto(reward.device, weights.astype(np.float32))  # [n + 1, N]
+        last = onto(reward.device, (length - 1) * count + np.arange(count))
         final = (field.flatten(0, 1).index_select(0, last) for field in (next_obs, terminated))
         return Stretches._make((*steps[0][:2], (weight[:n] * reward).sum(dim=0), *final, weight[n]))

@@ -9,7 +9,7 @@ import sys
 import types
 from typing import Any
 
-NAME = "torch._dynamo"
+from rlcourse.grading.launch import OPTIMIZERS
 
 
 class _StandIn(types.ModuleType):
@@ -22,11 +22,11 @@ class _StandIn(types.ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name != "__path__":  # as when `inspect` searches all modules
             raise AttributeError(name)
-        if sys.modules.get(NAME) is self:
-            del sys.modules[NAME]
-        return getattr(importlib.import_module(NAME), name)
+        if sys.modules.get(OPTIMIZERS) is self:
+            del sys.modules[OPTIMIZERS]
+        return getattr(importlib.import_module(OPTIMIZERS), name)
 
 
 def put_off_compiler() -> None:
     """For the rest of this process, which should be the grader's own."""
-    sys.modules.setdefault(NAME, _StandIn(NAME))
+    sys.modules.setdefault(OPTIMIZERS, _StandIn(OPTIMIZERS))
