@@ -69,6 +69,8 @@ class Check:
         tolerance: Relative; the absolute tolerance is a tenth of it.
         seconds: The CPU time that all cases together may take.
         forbidden: Files of the package that would give the answer, beyond the usual ones.
+        apart: For long trials. Each gets the answer loaded afresh, so none depends on another,
+            and two can run at once.
     """
 
     cases: Callable[[np.random.Generator], Iterable[Case | Trial]]
@@ -76,6 +78,7 @@ class Check:
     tolerance: float = 1e-4
     seconds: float = 10
     forbidden: tuple[str, ...] = ()
+    apart: bool = False
 
 
 def call(**arguments: Any) -> Case:

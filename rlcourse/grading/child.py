@@ -20,8 +20,10 @@ from rlcourse.course.syllabus import MATERIAL, PACKAGE, find_exercise
 from rlcourse.grading.cases import Trial, observe
 from rlcourse.grading.checks import check_of
 from rlcourse.grading.compiler import put_off_compiler
+from rlcourse.grading.scout import scouting
 
 MAX_PRINTED = 1_000_000
+SCOUT_SHARE = 0.1  # of an answer's CPU time; a scout may spend it on trials that are never reached
 _CORE = "normalizer q_networks replay returns rollouts schedule soft targets teams"
 ANSWERS = ("algos", "parallel", *(f"core/{name}.py" for name in _CORE.split()))
 
@@ -37,29 +39,48 @@ class Printed(io.StringIO):
         return super().write(text)
 
 
-def run_job(text: str, filename: str, name: str, seed: int) -> dict[str, Any]:
-    """The observations of each case, up to the first that raises or fails its trial."""
+def run_job(text: str, filename: str, name: str, seed: int, scout: bool = False) -> dict[str, Any]:
+    """The observations of each case, up to the first that raises or fails its trial.
+
+    With `scout`, which is for trials that stand apart, a second core takes some of them.
+    """
     put_off_compiler()
     check = check_of(find_exercise(name))
     cases = list(check.cases(np.random.default_rng(seed)))
     sys.path.append(str(Path(filename).parent))  # for the learner's other files
-    random.seed(seed)
-    np.random.seed(seed)
     reply: dict[str, Any] = {"seen": [], "printed": []}
-    try:
+
+    def load() -> Any:
+        random.seed(seed)
+        np.random.seed(seed)
         with _captured(Printed()):
-            answer = Source(text, filename).load(name)
-        for case in cases:
-            printed, watch = Printed(), _watched(filename, check.forbidden, reply)
-            if isinstance(case, Trial) and reply["seen"]:  # watching slows it, and one run tells
-                watch = contextlib.nullcontext()  # type: ignore[assignment]
-            try:
-                with _captured(printed), watch:
-                    reply["seen"].append(observe(case, answer))
-            finally:
-                reply["printed"].append(printed.getvalue()[:2000])
-            if isinstance(case, Trial) and reply["seen"][-1]:
-                break
+            return source.load(name)
+
+    def run(number: int) -> dict[str, Any]:
+        case, printed = cases[number], Printed()
+        fresh = load() if check.apart and number else answer
+        watch = _watched(filename, check.forbidden, reply)
+        if isinstance(case, Trial) and number:  # watching slows it, and one run tells
+            watch = contextlib.nullcontext()  # type: ignore[assignment]
+        try:
+            with _captured(printed), watch:
+                return observe(case, fresh)
+        finally:
+            reply["printed"].append(printed.getvalue()[:2000])
+
+    try:
+        source = Source(text, filename)
+        answer = load()
+        seconds = check.seconds * SCOUT_SHARE if scout else 0
+        with scouting(len(cases), lambda number: not run(number), seconds) as has_passed:
+            for number, case in enumerate(cases):
+                if has_passed(number):
+                    reply["seen"].append({})
+                    reply["printed"].append("")
+                    continue
+                reply["seen"].append(run(number))
+                if isinstance(case, Trial) and reply["seen"][-1]:
+                    break
     except BaseException as error:
         reply["error"] = _describe(error, filename)
     return reply

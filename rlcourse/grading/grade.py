@@ -13,6 +13,7 @@ from rlcourse.course.syllabus import Exercise, lessons
 from rlcourse.course.workspace import Workspace, digest, find_file
 from rlcourse.grading.result import STATUSES, Result
 from rlcourse.grading.runner import Job, run_jobs
+from rlcourse.parallel.cores import usable_cores
 
 Task = tuple[Path, Exercise]
 
@@ -53,7 +54,7 @@ def grade(
         outcomes.append(outcome)
 
     jobs = [outcome for outcome in outcomes if isinstance(outcome, Job)]
-    graded = dict(zip(jobs, grade_jobs(jobs), strict=True))
+    graded = dict(zip(jobs, grade_jobs(jobs, spare_core=usable_cores() > 1), strict=True))
     if workspace:
         own = {
             job.exercise.name: [_code(job), result.status, result.mistake]
@@ -72,15 +73,9 @@ def grade_workspace(workspace: Workspace) -> list[Result]:
     return grade(tasks, workspace, reuse=True)
 
 
-def grade_jobs(jobs: list[Job]) -> list[Result]:
+def grade_jobs(jobs: list[Job], *, spare_core: bool = False) -> list[Result]:
     """A result for each job. Threads that call this at once must be `taking_turns`."""
-
-    def seconds(job: Job) -> float:
-        from rlcourse.grading.checks import check_of
-
-        return check_of(job.exercise).seconds
-
-    replies = list(run_jobs(jobs, seconds))  # first, so that the child is ended before the verdicts
+    replies = list(run_jobs(jobs, spare_core))  # first, so the child is ended before the verdicts
     return list(map(_judge, jobs, replies))
 
 

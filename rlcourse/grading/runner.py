@@ -1,6 +1,6 @@
 """Running answers in a child process, within the limits of `isolation.py`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ from rlcourse.course.syllabus import Exercise
 from rlcourse.grading.isolation import Child
 
 _MODULE = "rlcourse.grading.child"
+_TARGET = f"{_MODULE}:run_job"
 
 
 @dataclass(frozen=True)
@@ -18,18 +19,25 @@ class Job:
     seed: int = 0
 
 
-def run_jobs(jobs: list[Job], limit: Callable[[Job], float]) -> Iterator[dict[str, Any]]:
+def run_jobs(jobs: list[Job], spare_core: bool = False) -> Iterator[dict[str, Any]]:
     """A reply for each job: the child's, or {"stopped": "time" | "memory" | "crash"}.
 
-    `limit` gives a job's CPU seconds. The jobs share one child, so give each learner a call of
-    their own. A job that is stopped takes the child with it, and the remaining jobs get a new one.
+    The jobs share one child, so give each learner a call of their own. A job that is stopped takes
+    the child with it, and the remaining jobs get a new one. With `spare_core`, a job with long
+    trials may use two cores.
     """
     if not jobs:
         return
     checks = sorted({f"rlcourse.grading.checks.{job.exercise.lesson_name}" for job in jobs})
     with Child([_MODULE, *checks]) as child:
+        from rlcourse.grading.checks import check_of
+
         for job in jobs:
-            seconds = limit(job)  # imports torch, while the child does the same
+            check = check_of(job.exercise)  # imports torch, while the child does the same
             source = {"text": job.source.text, "filename": job.source.filename}
             arguments = source | {"name": job.exercise.name, "seed": job.seed}
-            yield child.call(f"{_MODULE}:run_job", arguments, seconds)
+            scout = spare_core and check.apart
+            reply = child.call(_TARGET, arguments | {"scout": scout}, check.seconds)
+            if scout and reply.get("stopped") == "memory":  # one trial at a time may fit
+                reply = child.call(_TARGET, arguments, check.seconds)
+            yield reply

@@ -277,4 +277,5 @@ TRAIN_DQN = Check(
         ),
     ],
     seconds=90,
+    apart=True,
 )

@@ -60,11 +60,11 @@ def _trials(rng: np.random.Generator) -> Iterator[Trial]:
         train(_ACTION_TASK, 0.9, seed, trace, steps=512)
         return trace.report()
 
-    def probed(train: Callable[..., Any]) -> Report:
+    def probed(name: str, train: Callable[..., Any]) -> Report:
         def trainer(make_env: Callable[[], gym.Env], gamma: float, seed: int) -> Any:
             return train(make_env, gamma, seed, KLTrace())
 
-        report = run_probes(trainer, seed=seed)
+        report = run_probes(trainer, skip=[p.name for p in PROBES if p.name != name], seed=seed)
         if any(row["result"] == "no critic" for row in report.rows):
             return _bug("no-critic", "Return the critic's value function too, as (act, value).")
         return report
@@ -91,10 +91,9 @@ def _trials(rng: np.random.Generator) -> Iterator[Trial]:
         return judge
 
     yield Trial(f"{{name}}(make_env, 0.9, {seed}, trace, steps=512), then trace.report()", traced)
-    yield Trial(
-        f"run_probes(lambda env, gamma, seed: {{name}}(env, gamma, seed, KLTrace()), seed={seed})",
-        probed,
-    )
+    trainer = "lambda env, gamma, seed: {name}(env, gamma, seed, KLTrace())"
+    for probe in PROBES:
+        yield Trial(f"run_probes({trainer}, seed={seed})", functools.partial(probed, probe.name))
     yield Trial("{name}(..., epochs=10, clip=0.02), against the same with clip=100", clipped)
     yield Trial(
         "a task whose better action pays three steps later, with no sign of it in between",
@@ -180,4 +179,5 @@ TRAIN_PPO = Check(
         ),
     ],
     seconds=90,
+    apart=True,
 )
