@@ -259,14 +259,17 @@ def _learn(training: Training[Any], steps: Steps, outpost: Outpost, tell: Observ
     with start_workers(config.backend, config.workers, work, address=config.address) as workers:
         given: dict[int, int] = {}  # the version of the weights that each busy worker has
 
+        def occupy(version: int) -> None:
+            for idle in set(range(config.workers)) - given.keys():
+                workers.ask(idle, (named_weights(agent), copy.copy(agent.normalizer)))
+                given[idle] = version
+
         for version, _ in enumerate(training.updates()):
             step, size, rows = training.envs.steps, 0, list[Figures]()
             rollouts: list[Any] = []
             total: Gradients = {}
             for _ in range(config.apply_every):
-                for idle in set(range(config.workers)) - given.keys():
-                    workers.ask(idle, (named_weights(agent), copy.copy(agent.normalizer)))
-                    given[idle] = version
+                occupy(version)
                 number, (news, message, count, figures) = workers.answer()
                 news.tell(training)
                 grads = None if config.mode == "data" else message
@@ -278,6 +281,8 @@ def _learn(training: Training[Any], steps: Steps, outpost: Outpost, tell: Observ
                     size, rows = size + count, [*rows, figures]
 
             if rollouts:
+                if config.workers > 1:  # this update is long; a lone worker stays on-policy
+                    occupy(version)
                 joined = Rollout(*(torch.cat(same, dim=1) for same in zip(*rollouts, strict=True)))
                 rows = [steps.backward(agent, joined)]
             else:
