@@ -32,7 +32,10 @@ class AliasedObservations(Rule):
             if reward and target.data:
                 # A target made of other networks' values of the same state is no next state.
                 copied = any(w.optimizer is None for w in target.data - prediction.data)
-                self._same_inputs[bool(copied and now and later and now.keys == later.keys)] += 1
+                # More rows than values: a tensor that both were cut from, and not the batch.
+                same = now and later and now.keys == later.keys
+                whole = now and len(now.keys) > prediction.value.numel()
+                self._same_inputs[bool(copied and same and not whole)] += 1
                 self._target_place = reward.place
                 sides += [later] * copied
         batches = [rows for rows in sides if rows and 4 <= len(rows.keys) <= ledger.steps]
