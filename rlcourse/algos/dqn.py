@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from rlcourse.core.devices import as_array, onto
 from rlcourse.core.events import Observer
 from rlcourse.core.lookahead import Lookahead
 from rlcourse.core.networks import frozen_copy
@@ -81,9 +82,12 @@ def epsilon_at(step: int, last: float, decay_steps: float) -> float:
 
 def epsilon_greedy(q: Tensor, epsilon: float) -> Tensor:
     """q [N, A] -> actions [N]. Each env tosses its own coin."""
-    greedy = q.argmax(dim=-1)
-    explores = torch.rand(len(q), device=q.device) < epsilon
-    return torch.where(explores, torch.randint_like(greedy, q.shape[-1]), greedy)
+    count, choices = q.shape
+    action = as_array(q).argmax(axis=-1)  # on so few numbers, NumPy is quicker than torch
+    for env, (coin, die) in enumerate(torch.rand(count, 2).tolist()):
+        if coin < epsilon:
+            action[env] = int(die * choices)
+    return onto(q.device, action)
 
 
 def taken_value(q: Tensor, action: Tensor) -> Tensor:
@@ -94,6 +98,8 @@ def taken_value(q: Tensor, action: Tensor) -> Tensor:
 def best_value(target_q: Tensor, chooser_q: Tensor) -> Tensor:
     """What `target_q` says [B] of the action that `chooser_q` likes best. Both are [B, A]."""
     same_shape(target_q=target_q, chooser_q=chooser_q)
+    if chooser_q is target_q:
+        return target_q.amax(dim=-1)
     return taken_value(target_q, chooser_q.argmax(dim=-1))
 
 
@@ -114,37 +120,36 @@ def train(
     """Train with DQN. Each rule can be swapped for a function that takes the same arguments."""
     with Training("dqn", config, progress, QAgent, dueling=config.dueling) as training:
         agent, envs = training.agent, training.envs
-        target = frozen_copy(agent)
+        online, target = agent.q, frozen_copy(agent)
         optimizer = adam(agent, config.learning_rate)
         replay, schedule = make_replay(config.capacity), Schedule(config, observe)
         lookahead = Lookahead(config.n_steps, config.gamma)
+        decay_steps = config.explore_share * config.steps
 
         for share_left in training.updates():
             if config.anneal:
                 set_learning_rate(optimizer, config.learning_rate * share_left)
 
-            for _ in range(config.learn_every):
-                epsilon = epsilon_at(
-                    envs.steps, config.epsilon, config.explore_share * config.steps
-                )
-                with torch.no_grad():
-                    q = agent.q(agent.prepare(envs.obs, learn=True))
-                action = explore(q, 1.0 if schedule.warming_up(envs.steps) else epsilon)
-                rows = collect(envs, agent, action)
-                replay.add(rows if config.n_steps == 1 else lookahead.push(rows, envs.starting))
+            with torch.no_grad():
+                for _ in range(config.learn_every):
+                    epsilon = epsilon_at(envs.steps, config.epsilon, decay_steps)
+                    q = online(agent.prepare(envs.obs, learn=True))
+                    action = explore(q, 1.0 if schedule.warming_up(envs.steps) else epsilon)
+                    rows = collect(envs, agent, action)
+                    replay.add(rows if config.n_steps == 1 else lookahead.push(rows, envs.starting))
 
             for _ in schedule.gradient_steps(envs.steps, len(replay)):
                 batch = prepared(replay.sample(config.batch_size), agent)
                 with torch.no_grad():
                     target_q = target.q(batch.next_obs)
-                    chooser_q = agent.q(batch.next_obs) if config.double else target_q
+                    chooser_q = online(batch.next_obs) if config.double else target_q
                     next_value = next_values(target_q, chooser_q)
                     gamma = config.gamma if config.n_steps == 1 else batch.discount
                     y = targets(batch.reward, next_value, batch.terminated, gamma)
-                q = prediction(agent.q(batch.obs), batch.action)
+                q = prediction(online(batch.obs), batch.action)
                 loss = value_loss(q, y)
                 norm = descend(optimizer, loss, config.max_grad_norm)
 
                 schedule.move_targets(update_targets, source=agent, target=target)
-                training.log_step(value_loss=loss, q=q.mean(), critic_grad=norm)
+                training.log_step(value_loss=loss, q=q, critic_grad=norm)
     return training.run()

@@ -129,7 +129,7 @@ def train(
                 schedule.move_targets(update_targets, source=online, target=target)
                 training.log_step(
                     value_loss=critic_loss,
-                    q=q1.mean(),
+                    q=q1,
                     policy_loss=actor_loss,
                     entropy=-log_prob.mean(),
                     temperature=alpha,

@@ -11,7 +11,7 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from rlcourse.core.devices import onto
+from rlcourse.core.devices import as_array, onto
 from rlcourse.core.images import image_of, in_bytes
 from rlcourse.core.networks import Actor, Critic
 from rlcourse.core.normalizer import RunningNormalizer
@@ -65,9 +65,13 @@ class Agent(nn.Module):
 
     def prepare(self, obs: np.ndarray, *, learn: bool = False) -> Tensor:
         """Flat observations [..., obs_dim] as network input. `learn` updates the normaliser."""
+        return onto(self.device, self.normalized(obs, learn=learn))
+
+    def normalized(self, obs: np.ndarray, *, learn: bool = False) -> np.ndarray:
+        """The same, as a new float32 array."""
         if learn and self.normalize_obs:
             self.normalizer.update(obs)
-        return onto(self.device, np.array(self.normalizer(obs), np.float32))
+        return np.array(self.normalizer(obs), np.float32)
 
     def random_actions(self, count: int) -> Tensor:
         """Uniform actions, [count] or [count, act_dim]."""
@@ -75,15 +79,16 @@ class Agent(nn.Module):
             return torch.randint(self.act_dim, (count,), device=self.device)
         return torch.rand(count, self.act_dim, device=self.device) * 2 - 1
 
-    def to_env(self, action: Tensor) -> list[Any]:
+    def to_env(self, action: Tensor | np.ndarray) -> list[Any]:
         """The networks' actions [N] or [N, act_dim], as the N envs take them.
 
         A continuous action is clipped to [-1, 1] and stretched over the env's bounds here and
         nowhere else, so log-probabilities, critics and noise never meet the env's units.
         """
-        space, raw = self.action_space, (action if action.is_cpu else action.cpu()).numpy()
+        space = self.action_space
+        raw = action if isinstance(action, np.ndarray) else as_array(action)
         if isinstance(space, spaces.Discrete):
-            return (raw + space.start if space.start else raw).tolist()
+            return list(raw + space.start if space.start else raw)
         assert isinstance(space, spaces.Box)
         middle, half = self._stretch
         stretched = middle + raw.reshape(-1, *space.shape) * half

@@ -39,6 +39,12 @@ def onto(device: torch.device, array: np.ndarray) -> torch.Tensor:
     return tensor if device == CPU else tensor.to(device)
 
 
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    """The way back. It too shares the memory of a tensor on the CPU."""
+    ready = tensor.is_cpu and not tensor.requires_grad
+    return tensor.numpy() if ready else tensor.numpy(force=True)
+
+
 @contextlib.contextmanager
 def private_torch_state(seed: int, device: torch.device) -> Iterator[None]:
     """Seeded, on one thread, with torch's own defaults. The caller's state returns afterwards."""

@@ -1,5 +1,6 @@
 """Several copies of an env, stepped together."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -58,13 +59,18 @@ class EnvBatch:
         self.steps += len(which)
         # Copied before any reset, because an env may reuse one array for its observations.
         next_obs = flatten_batch(self.observation_space, list(observations))
+        finite("an observation", next_obs, self.steps)
         reward = np.array(rewards, dtype=np.float64).reshape(len(which))
+        exact = reward.tolist()
+        if not math.isfinite(sum(exact)):
+            finite("a reward", reward, self.steps)
 
-        self.obs = self.obs.copy()  # whoever stored the old array keeps the old values
-        self.obs[... if only is None else which] = finite("an observation", next_obs, self.steps)
-        for row, r in enumerate(finite("a reward", reward, self.steps).tolist()):
-            i = which[row]
-            self._returns[i] += r
+        # A new array, so that whoever stored the old one keeps the old values.
+        self.obs = (next_obs if only is None else self.obs).copy()
+        if only is not None:
+            self.obs[which] = next_obs
+        for row, i in enumerate(which):
+            self._returns[i] += exact[row]
             self._lengths[i] += 1
             if terminated[row] or truncated[row]:
                 self._restart(i)

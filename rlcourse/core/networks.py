@@ -23,9 +23,7 @@ class Layers(nn.Sequential):
     def forward(self, input: Tensor) -> Tensor:
         x, private = input, False  # private: nobody else holds x, so it may be overwritten
         for layer in self:
-            forward = layer._forward_pre_hooks or layer._forward_hooks
-            hooked = forward or layer._backward_pre_hooks or layer._backward_hooks
-            kind = None if hooked else type(layer)
+            kind = None if hooked(layer) else type(layer)
             if kind is nn.Linear:
                 own: dict[str, Any] = layer._parameters
                 x = linear(x, own["weight"], own["bias"])
@@ -35,6 +33,12 @@ class Layers(nn.Sequential):
                 x = layer(x)
             private = kind is nn.Linear
         return x
+
+
+def hooked(layer: nn.Module) -> bool:
+    """Whether a hook is registered on it, so that no shortcut may pass it by."""
+    forward = layer._forward_pre_hooks or layer._forward_hooks
+    return bool(forward or layer._backward_pre_hooks or layer._backward_hooks)
 
 
 def in_units(value: Tensor, scale: float) -> Tensor:
@@ -79,9 +83,26 @@ class Actor(nn.Module):
         return lambda index: _distribution(out[index], log_std)
 
 
+class Softmax(Categorical):
+    """`Categorical(logits=logits)` for finite logits [..., A], in a third of the operations."""
+
+    def __init__(self, logits: Tensor) -> None:
+        self.logits = self._param = logits.log_softmax(dim=-1)
+        self._num_events = logits.shape[-1]
+        Distribution.__init__(self, logits.shape[:-1], validate_args=False)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        if value.shape != self.batch_shape:
+            return super().log_prob(value)
+        return self.logits.gather(-1, value.long().unsqueeze(-1)).squeeze(-1)
+
+    def entropy(self) -> Tensor:
+        return -(self.logits.exp() * self.logits).sum(dim=-1)
+
+
 def _distribution(out: Tensor, log_std: Tensor | None) -> Distribution:
     if log_std is None:
-        return Categorical(logits=out, validate_args=False)
+        return Softmax(out)
     # Independent sums over the action's dimensions: one log-probability an action.
     normal = Normal(out, log_std.exp(), validate_args=False)
     return Independent(normal, 1, validate_args=False)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
+from torch.overrides import has_torch_function_unary
 
 Average = Callable[[Tensor], Tensor]  # the mean of a tensor over the workers that train together
 
@@ -47,7 +48,8 @@ class Adam(torch.optim.Optimizer):
     def _move(self, weights: list[Any], learning_rate: float) -> None:
         rows = [(weight.grad, *self._memory(weight)) for weight in weights]
         grads, means, squares, counts = zip(*rows, strict=True)
-        steps = {n: weights[0].new_full((), n, dtype=torch.float32) for n in set(counts)}
+        device = weights[0].device
+        steps = {n: torch.scalar_tensor(n, dtype=torch.float32, device=device) for n in set(counts)}
         torch._fused_adam_(
             weights, grads, means, squares, (), [steps[n] for n in counts], lr=learning_rate,
             beta1=0.9, beta2=0.999, eps=1e-5, weight_decay=0.0, amsgrad=False, maximize=False,
@@ -70,12 +72,28 @@ def set_learning_rate(optimizer: torch.optim.Optimizer, learning_rate: float) ->
         group["lr"] = learning_rate
 
 
+def backward(loss: Tensor, inputs: list[Tensor] | None = None) -> None:
+    """`loss.backward(inputs=inputs)`. For a plain scalar, its checks are a sixth of its time.
+
+    They are skipped, unless a tool such as the doctor is listening for that call.
+    """
+    plain = type(loss) is Tensor and loss.is_cpu and not loss.ndim and loss.requires_grad
+    watched = has_torch_function_unary(loss) or hasattr(torch.autograd.backward, "__wrapped__")
+    if watched or not plain:
+        loss.backward(inputs=inputs)
+        return
+    torch.autograd.Variable._execution_engine.run_backward(
+        (loss,), (torch.ones_like(loss),), False, False, tuple(inputs or ()),
+        allow_unreachable=True, accumulate_grad=True,
+    )  # fmt: skip
+
+
 def descend(
     optimizer: torch.optim.Optimizer, loss: Tensor, max_grad_norm: float, average: Average = alone
 ) -> Tensor:
     """Step down the gradient of `loss`, shortened to `max_grad_norm`. Returns its full norm."""
     optimizer.zero_grad()
-    loss.backward()
+    backward(loss)
     grads = [grad for weight in _weights(optimizer) if (grad := weight.grad) is not None]
     if not grads:  # a learner's loss may not reach these weights
         return loss.new_zeros(())
@@ -83,8 +101,8 @@ def descend(
         joined = average(torch.cat([grad.flatten() for grad in grads]))  # one message, not many
         for grad, part in zip(grads, joined.split([g.numel() for g in grads]), strict=True):
             grad.copy_(part.view_as(grad))
-    # clip_grad_norm_, without its sorting by device and type.
-    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
+    # clip_grad_norm_, without its sorting by device and type, or a norm for each tensor.
+    norm = torch.linalg.vector_norm(torch.cat([grad.flatten() for grad in grads]))
     short_enough = norm.is_cpu and norm.item() + 1e-6 < 0.99 * max_grad_norm  # never ask a GPU
     if not short_enough:
         torch._foreach_mul_(grads, (max_grad_norm / (norm + 1e-6)).clamp(max=1.0))
@@ -98,7 +116,7 @@ def minimize(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
     An actor's loss passes through a critic, whose gradients are then not even computed.
     """
     optimizer.zero_grad()
-    loss.backward(inputs=_weights(optimizer))
+    backward(loss, _weights(optimizer))
     optimizer.step()
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rlcourse.core.agent import Agent
-from rlcourse.core.devices import onto
+from rlcourse.core.devices import as_array, onto
 from rlcourse.core.env_batch import EnvBatch
 from rlcourse.core.errors import UsageError
 
@@ -58,7 +58,7 @@ class Replay(Generic[Rows]):
         self.capacity = capacity
         self._added = 0
         self._kind: type[Rows]
-        self._fields: list[Tensor] = []
+        self._fields: list[Any] = []  # NumPy arrays where that is possible, as they are quicker
         self._shapes: list[tuple[int, ...]] = []  # of one row of each field
 
     def __len__(self) -> int:
@@ -68,14 +68,16 @@ class Replay(Generic[Rows]):
         """Copy in a batch of rows, over the oldest if the ring is full."""
         count = rows.obs.shape[0]
         if not self._fields:
-            self._kind, self._fields = type(rows), self._allocate(rows)
+            self._kind, self._device = type(rows), rows.obs.device
+            self._arrays = all(f.is_cpu and f.dtype != torch.bfloat16 for f in rows)
+            self._fields = [f.numpy() if self._arrays else f for f in self._allocate(rows)]
             self._shapes = [tuple(field.shape[1:]) for field in rows]
         _check_shapes(rows, self._shapes, count)
         start = self._added % self.capacity
         fits = min(count, self.capacity - start)
         for stored, new in zip(self._fields, rows, strict=True):
             part = new if fits == count else new[:fits]
-            stored[start : start + fits] = part.detach() if part.requires_grad else part
+            stored[start : start + fits] = as_array(part) if self._arrays else part.detach()
         self._added += fits
         if fits < count:  # the rest goes round to the front
             self.add(self._kind._make(new[fits:] for new in rows))
@@ -84,11 +86,14 @@ class Replay(Generic[Rows]):
         """[B] rows drawn with replacement, which takes the same time however many are stored."""
         if not self._added:
             raise UsageError("The replay is empty. Add transitions before you sample.")
-        return torch.randint(len(self), (batch_size,), device=self._fields[0].device)
+        return torch.randint(len(self), (batch_size,), device=self._device)
 
     def select(self, index: Tensor) -> Rows:
         """A copy of the rows at `index` [B]."""
-        return self._kind(*(field.index_select(0, index) for field in self._fields))
+        if not self._arrays:
+            return self._kind._make(field.index_select(0, index) for field in self._fields)
+        rows = as_array(index)
+        return self._kind._make(torch.from_numpy(field.take(rows, 0)) for field in self._fields)
 
     def sample(self, batch_size: int) -> Rows:
         return self.select(self.indices(batch_size))

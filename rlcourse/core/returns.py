@@ -25,7 +25,7 @@ def one_step_target(
 ) -> Tensor:
     """What a Q network is fitted to. All tensors have one shape, and the result is a constant."""
     same_shape(reward=reward, next_value=next_value, terminated=terminated)
-    return reward + gamma * next_value.detach() * ~terminated
+    return torch.where(terminated, reward, reward + gamma * next_value.detach())
 
 
 def gae(
@@ -78,4 +78,5 @@ def standardize(advantage: Tensor, average: Average = alone) -> Tensor:
 def squared_error(value: Tensor, target: Tensor) -> Tensor:
     """The critic's loss. value, target: [B] -> scalar."""
     same_shape(value=value, target=target)
-    return (value - target.detach()).square().mean()
+    # The mean of (value - target)^2. `functional.mse_loss` would first broadcast the two.
+    return torch.ops.aten.mse_loss(value, target.detach().type_as(value))

@@ -1,13 +1,15 @@
 """Collecting experience with the current policy."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rlcourse.core.agent import ActorCritic
-from rlcourse.core.env_batch import EnvBatch, Step
+from rlcourse.core.devices import onto
+from rlcourse.core.env_batch import EnvBatch
+from rlcourse.core.host_policy import HostPolicy
 
 
 class Rollout(NamedTuple):
@@ -34,7 +36,9 @@ class Rollout(NamedTuple):
 @torch.no_grad()
 def collect_steps(envs: EnvBatch, agent: ActorCritic, steps: int) -> Rollout:
     """`steps` steps of every env. Episodes run on from one call to the next."""
-    acted = [_act(envs, agent) for _ in range(steps)]
+    small = HostPolicy.suits(agent, len(envs))
+    host = HostPolicy(agent.actor, steps * len(envs)) if small else None
+    acted = [_act(envs, agent, host) for _ in range(steps)]
     rows = _join(acted, agent)
     return Rollout(*(field.unflatten(0, (steps, len(envs))) for field in rows))
 
@@ -42,34 +46,36 @@ def collect_steps(envs: EnvBatch, agent: ActorCritic, steps: int) -> Rollout:
 @torch.no_grad()
 def collect_episodes(envs: EnvBatch, agent: ActorCritic) -> Rollout:
     """One whole episode from every env, laid end to end: [T, ...], with no env axis."""
+    host = HostPolicy(agent.actor) if HostPolicy.suits(agent, len(envs)) else None
     running = np.arange(len(envs))
     acted, owners = [], []
     while len(running):
-        acted.append(_act(envs, agent, running.tolist()))
+        acted.append(_act(envs, agent, host, running.tolist()))
         owners.append(running)
-        step = acted[-1][-1]
-        running = running[~(step.terminated | step.truncated)]
+        *_, terminated, truncated = acted[-1]
+        running = running[~(terminated | truncated)]
     by_episode = torch.tensor(np.concatenate(owners).argsort(kind="stable"), device=agent.device)
     return _join(acted, agent).select(by_episode)
 
 
 def _act(
-    envs: EnvBatch, agent: ActorCritic, which: list[int] | None = None
-) -> tuple[Tensor, Tensor, Step]:
-    obs = agent.prepare(envs.obs if which is None else envs.obs[which], learn=True)
-    action = agent.sample(obs)
+    envs: EnvBatch, agent: ActorCritic, host: HostPolicy | None, which: list[int] | None = None
+) -> tuple[Any, ...]:
+    """One step: a `Rollout`'s fields but `log_prob`, each a tensor or an array."""
+    raw = envs.obs if which is None else envs.obs[which]
+    obs: Any = agent.normalized(raw, learn=True) if host else agent.prepare(raw, learn=True)
+    action = (host or agent).sample(obs)
     step = envs.step(agent.to_env(action), which)
     # Normalised now, by the statistics that `obs` got, so that V(next_obs) - V(obs) is fair.
-    step = step._replace(next_obs=agent.normalizer(step.next_obs))
-    return obs, action, step
+    next_obs = agent.normalizer(step.next_obs)
+    return obs, action, step.reward, next_obs, step.terminated, step.truncated
 
 
-def _join(acted: list[tuple[Tensor, Tensor, Step]], agent: ActorCritic) -> Rollout:
-    seen, chosen, steps = zip(*acted, strict=True)
-    next_obs, reward, terminated, truncated = (
-        torch.tensor(np.concatenate(column), device=agent.device)
-        for column in zip(*steps, strict=True)
+def _join(acted: list[tuple[Any, ...]], agent: ActorCritic) -> Rollout:
+    device = agent.device
+    obs, action, *rest = (
+        torch.cat(column) if isinstance(column[0], Tensor) else onto(device, np.concatenate(column))
+        for column in zip(*acted, strict=True)
     )
-    obs, action = torch.cat(seen), torch.cat(chosen)
     log_prob = agent.actor(obs).log_prob(action)  # the weights are still those that acted
-    return Rollout(obs, action, log_prob, reward, next_obs, terminated, truncated)
+    return Rollout(obs, action, log_prob, *rest)

@@ -8,7 +8,6 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
 from rlcourse.core.returns import same_shape
 
@@ -20,9 +19,17 @@ def squashed_log_prob(mean: Tensor, log_std: Tensor, u: Tensor) -> Tensor:
 
     It takes u, because past |u| = 9 tanh rounds to 1 in float32, and cannot be undone.
     """
-    normal = -0.5 * ((u - mean) / log_std.exp()).square() - log_std - 0.5 * math.log(2 * math.pi)
-    log_slope = 2 * (math.log(2) - u - softplus(-2 * u))  # log(1 - tanh(u)^2), never log(0)
-    return (normal - log_slope).sum(dim=-1)
+    return _log_prob((u - mean) / log_std.exp(), log_std, u)
+
+
+def _log_prob(noise: Tensor, log_std: Tensor, u: Tensor) -> Tensor:
+    """The same, where u = mean + std * noise: the normal's log-density, less tanh's log-slope.
+
+    log N(u)           = -(log_std + noise^2 / 2) - log(2 pi) / 2
+    log(1 - tanh(u)^2) = log 4 - 2 log(e^u + e^-u),   which is never log(0)
+    """
+    varying = 2 * torch.logaddexp(u, -u) - torch.addcmul(log_std, noise, noise, value=0.5)
+    return (varying - (math.log(2 * math.pi) / 2 + math.log(4))).sum(dim=-1)
 
 
 def sample_squashed(
@@ -33,10 +40,11 @@ def sample_squashed(
     With `reparameterize`, gradients flow through the action. Without, the action is a constant,
     as a likelihood-ratio loss needs.
     """
-    u = mean + log_std.exp() * torch.randn_like(mean)
-    if not reparameterize:
-        u = u.detach()
-    return u.tanh(), squashed_log_prob(mean, log_std, u)
+    noise = torch.randn_like(mean)
+    u = torch.addcmul(mean, log_std.exp(), noise)
+    if reparameterize:
+        return u.tanh(), _log_prob(noise, log_std, u)
+    return u.detach().tanh(), squashed_log_prob(mean, log_std, u.detach())
 
 
 def soft_value(q: Tensor, log_prob: Tensor, temperature: Tensor | float) -> Tensor:

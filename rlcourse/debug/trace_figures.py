@@ -5,13 +5,14 @@ so that a training loop neither waits for its GPU nor pays for each small sum.
 """
 
 import contextlib
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution, kl_divergence
 
+from rlcourse.core.networks import Softmax
 from rlcourse.runs.trace import FIGURES
 
 RATIOS = [name for name in FIGURES if name.startswith("ratio")]
@@ -34,13 +35,17 @@ def exact_parts(
     old_dist: Distribution | None, dist: Distribution | None, count: int
 ) -> dict[str, Tensor]:
     """The mean KL and entropy of `count` actions, or the logits from which they follow."""
-    if type(dist) is Categorical and dist.batch_shape.numel() == count:
+    if _by_logits(dist) and dist.batch_shape.numel() == count:
         if old_dist is None:
             return {"logits": dist.logits.detach()}
-        if type(old_dist) is Categorical and old_dist.logits.shape == dist.logits.shape:
+        if _by_logits(old_dist) and old_dist.logits.shape == dist.logits.shape:
             return {"logits": dist.logits.detach(), "old_logits": old_dist.logits.detach()}
     # A plain Normal gives a value for each action dimension, and the loss sums over those.
     return {k: x.sum() / min(x.numel(), count) for k, x in _closed_forms(old_dist, dist).items()}
+
+
+def _by_logits(dist: Distribution | None) -> TypeGuard[Categorical]:
+    return type(dist) in (Categorical, Softmax)  # another subclass may have formulas of its own
 
 
 @torch.no_grad()

@@ -16,7 +16,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from rlcourse.core.agent import Agent
-from rlcourse.core.devices import pick_device, private_torch_state
+from rlcourse.core.devices import as_array, pick_device, private_torch_state
 from rlcourse.core.errors import NonFiniteError, WorkerError
 from rlcourse.core.nav_settings import NavSettings
 from rlcourse.core.settings import Settings
@@ -41,6 +41,15 @@ def training_batch(config: Settings, seed: int | list[int]) -> Any:
     return make_batch(config.env, config.envs_each, seed, isinstance(config, TeamSettings))
 
 
+def _number(x: Tensor | float) -> Tensor | float:
+    """The mean of `x`: a float, unless that would mean waiting for a GPU."""
+    if not isinstance(x, Tensor):
+        return float(x)
+    if not x.is_cpu:
+        return x.detach().mean() if x.ndim else x.detach()
+    return float(as_array(x).sum()) / x.numel() if x.ndim else x.item()
+
+
 class Training(Generic[Learner]):
     """Seeds, envs, a new agent, the progress bar, the log, and when to stop.
 
@@ -58,7 +67,7 @@ class Training(Generic[Learner]):
         **options: Any,
     ) -> None:
         self._kind, self._options = kind, options
-        self._pending: list[tuple[int, dict[str, Tensor]]] = []
+        self._pending: list[tuple[int, Scalars]] = []
         self._records: dict[str, list[dict[str, float]]] = {}
         self._algo, self._config, self._progress = algo, config, progress
         self._updates: list[dict[str, float]] = []
@@ -143,7 +152,10 @@ class Training(Generic[Learner]):
         self._flush()
 
     def log_step(self, **scalars: Tensor) -> None:
-        """Record one of very many gradient steps. Each `POOLED_STEPS` of them become one row."""
+        """Record one of very many gradient steps. Each `POOLED_STEPS` of them become one row.
+
+        A batch of values counts as its mean.
+        """
         self._keep(scalars)
         if len(self._pending) >= POOLED_STEPS:
             self._flush()
@@ -153,7 +165,7 @@ class Training(Generic[Learner]):
         self._records.setdefault(table, []).append({"step": self.envs.steps, **row})
 
     def _keep(self, scalars: Scalars) -> None:
-        kept = {name: torch.as_tensor(x).detach() for name, x in scalars.items()}
+        kept = {name: _number(x) for name, x in scalars.items()}
         self._pending.append((self.envs.steps, kept))
 
     def _flush(self) -> None:
@@ -162,9 +174,11 @@ class Training(Generic[Learner]):
         self._pending = []
         if not entries:
             return
-        values = torch.stack([x.reshape(()) if x.ndim else x for _, _, x in entries]).tolist()
+        on_device = [x for _, _, x in entries if isinstance(x, Tensor)]
+        fetched = iter(torch.stack(on_device).tolist() if on_device else ())
         columns: dict[str, list[float]] = {}
-        for (step, name, _), value in zip(entries, values, strict=True):
+        for step, name, x in entries:
+            value = next(fetched) if isinstance(x, Tensor) else x
             if not math.isfinite(value):
                 raise NonFiniteError(
                     f"Training stopped at step {step}: {name} is {value}. Check the update rules, "

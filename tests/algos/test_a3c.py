@@ -95,6 +95,11 @@ def test_with_one_worker_the_three_modes_are_one_algorithm(env, device):
     assert snapshot(first.agent).changed(brief("data", **settings | {"steps": 1}).agent)
 
 
+def test_in_data_mode_several_workers_play_on_during_an_update():
+    staleness = brief("data", workers=2, apply_every=1).tables["staleness"]["staleness"]
+    assert staleness[0] == 0 and staleness[1:].min() >= 1
+
+
 @each_mode
 def test_one_worker_gives_the_same_run_in_a_process_and_on_a_thread(mode):
     thread, process = (brief(mode, workers=1, backend=b) for b in ("threads", "local"))

@@ -105,3 +105,12 @@ def test_n_step_stretches_against_a_plain_loop(seed, device):
         )
         assert stopped.item() == terminated[t + length - 1, env]
         assert discount.item() == pytest.approx(gamma**length)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.uint8])
+def test_a_replay_keeps_any_type_and_hands_out_copies(dtype):
+    replay, obs = Replay(4), torch.arange(6).reshape(3, 2).to(dtype)
+    rows = Transitions(obs, obs[:, 0], obs[:, 1], obs + 1, obs[:, 0] > 0)
+    replay.add(rows)
+    replay.select(torch.arange(3)).obs.zero_()
+    torch.testing.assert_close(replay.select(torch.arange(3)), rows)

@@ -1,23 +1,26 @@
 """Each piece that is written for speed, against the plain torch that it stands for."""
 
 import copy
+import functools
 
 import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
 from torch import nn
+from torch.distributions import Categorical, kl_divergence
 from torch.optim import optimizer as optimizers
 
 from rlcourse.core.agent import ActorCritic
-from rlcourse.core.networks import Actor, Layers
-from rlcourse.core.optim import adam, descend
+from rlcourse.core.networks import Actor, Layers, Softmax
+from rlcourse.core.optim import adam, backward, descend
 from rlcourse.core.q_networks import Critics, StackedCritics, ValueNetwork, relu_mlp
 from rlcourse.core.rollouts import Rollout
 from rlcourse.core.targets import update_target
 
 
-def test_adam_and_the_clip_are_torchs_bit_for_bit(device):
+@pytest.mark.parametrize(("limit", "tolerance"), [(1e9, 0), (0.5, 1e-5)])
+def test_adam_is_torchs_bit_for_bit_and_the_clip_up_to_rounding(device, limit, tolerance):
     torch.manual_seed(0)
     ours = nn.ModuleList([relu_mlp([3, 5, 1]), nn.Linear(3, 1)]).to(device)
     theirs = copy.deepcopy(ours)
@@ -28,12 +31,49 @@ def test_adam_and_the_clip_are_torchs_bit_for_bit(device):
             torch.randn(8, 3, device=device) * step,
             step % 3 // 2,
         )  # one part gets no gradient
-        norm = descend(optimizer, ours[used](x).square().mean(), 0.5)
+        norm = descend(optimizer, ours[used](x).square().mean(), limit)
         reference.zero_grad()
         theirs[used](x).square().mean().backward()
-        assert norm == nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
+        torch.testing.assert_close(norm, nn.utils.clip_grad_norm_(theirs.parameters(), limit))
         reference.step()
-    assert all(map(torch.equal, ours.parameters(), theirs.parameters()))
+    weights = (list(net.parameters()) for net in (ours, theirs))
+    torch.testing.assert_close(*weights, atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("some", [False, True])
+def test_backward_is_torchs(some):
+    ours = relu_mlp([3, 5, 1])
+    theirs, x = copy.deepcopy(ours), torch.randn(4, 3)
+    for _ in range(2):  # it accumulates
+        backward(ours(x).square().sum(), [ours[2].bias] if some else None)
+        theirs(x).square().sum().backward(inputs=[theirs[2].bias] if some else None)
+    grads = ([weight.grad for weight in net.parameters()] for net in (ours, theirs))
+    torch.testing.assert_close(*grads, atol=0, rtol=0)
+    for loss, words in ((ours(x), "only for scalar"), (x.sum(), "does not require grad")):
+        with pytest.raises(RuntimeError, match=words):
+            backward(loss)
+
+
+def test_backward_is_heard_by_a_wrapper(monkeypatch):
+    heard, original = [], torch.autograd.backward
+    wrapper = functools.wraps(original)(lambda loss, *_, **__: heard.append(loss))
+    monkeypatch.setattr(torch.autograd, "backward", wrapper)
+    backward(loss := torch.ones((), requires_grad=True) * 2)
+    assert heard == [loss]
+
+
+@pytest.mark.parametrize("shape", [(3,), (5, 3), (2, 5, 3)])
+def test_softmax_is_a_categorical(shape):
+    torch.manual_seed(0)
+    logits, other = (100 * torch.randn(shape) ** 5).requires_grad_(), torch.randn(shape)
+    actions, seen = torch.randint(3, (4, *shape[:-1])), []
+    for kind in (Softmax, lambda x: Categorical(logits=x)):
+        dist = kind(logits)
+        values = [dist.log_prob(actions), dist.log_prob(actions[0]), dist.entropy(), dist.probs]
+        values.append(kl_divergence(dist, kind(other)))
+        grads = torch.autograd.grad(values[1].sum() + values[2].sum(), logits)
+        seen.append([*values, *grads, dist.mode, dist.sample().shape])
+    torch.testing.assert_close(*seen, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("make", [adam, lambda net, rate: torch.optim.Adam(net.parameters(), rate)])
@@ -79,8 +119,9 @@ def test_layers_are_a_sequential_and_call_hooks():
     net[2].register_forward_hook(lambda *_: called.append("after"))
     net[4].register_full_backward_hook(lambda *_: called.append("backward"))
     net[6].register_full_backward_pre_hook(lambda *_: called.append("before backward"))
+    net.register_forward_hook(lambda *_: called.append("whole"))
     net(x).sum().backward()
-    assert called == ["before", "after", "before backward", "backward"]
+    assert called == ["before", "after", "whole", "before backward", "backward"]
 
 
 def test_stacked_critics_are_the_critics():

@@ -191,3 +191,15 @@ def test_the_doctors_watch_follows_the_courses_algorithms(algo):
     with simulate("mps"):
         found = verdicts("mps")
     assert found[1] and found == verdicts("cpu")
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn", "sac"])
+def test_the_doctor_sees_through_the_shortcuts_and_changes_no_bit(algo):
+    with doctor.watch() as brief:  # too short to learn how the observations are rescaled
+        train(algo, "cpu")
+    longer = {"steps": 1200, "num_envs": 1} | ({} if algo == "ppo" else {"warmup": 900})
+    with doctor.watch() as report:
+        watched = train(algo, "cpu", **longer)
+    assert brief.bugs == report.bugs == [] and "obs-stale" in report.checked
+    plain = train(algo, "cpu", **longer)
+    torch.testing.assert_close(watched.agent.state_dict(), plain.agent.state_dict(), atol=0, rtol=0)
