@@ -6,6 +6,7 @@ from typing import Any
 from benchmarks.speed.common import SEEDS, TASKS, kept, table
 from benchmarks.speed.peer import ours, theirs
 
+TURNS = 3
 # Envs, steps of each in a round, batch size, epochs, and the run's env steps. The first line of
 # each algorithm has the sizes of its preset, and the second those of Stable-Baselines3's defaults.
 SIZES = [
@@ -39,10 +40,16 @@ def same_work(
     return [run.steps / run.seconds for run in runs]
 
 
+def in_turns(*args: Any) -> list[float]:
+    """The same over several turns, since a machine's speed can change between two short runs."""
+    turns = [same_work(*args) for _ in range(TURNS)]
+    return [statistics.harmonic_mean(side) for side in zip(*turns, strict=True)]
+
+
 def measure(algos: list[str]) -> str:
     rows = []
     for sizes in (sizes for sizes in SIZES if sizes[0] in algos):
-        speeds = [kept(same_work, *sizes, seed) for seed in SEEDS]
+        speeds = [kept(in_turns, *sizes, seed) for seed in SEEDS]
         ratios = [own / peer for own, peer in speeds]
         each = " / ".join(f"{statistics.median(side):,.0f}" for side in zip(*speeds, strict=True))
         algo, envs, length, batch, epochs, _ = sizes
