@@ -1,7 +1,6 @@
 """What a second worker gains. Run it on an idle machine."""
 
 import math
-import sys
 import tempfile
 import time
 from typing import Any
@@ -34,7 +33,6 @@ def in_a_long_run(what: str) -> float:
     if what == "sweep":
         return math.nan
     pairs = [[seconds(what, workers, steps=LONG)[0] for workers in (1, 2)] for _ in range(5)]
-    print(what, pairs, file=sys.stderr)
     return float(np.median([one / two for one, two in pairs]))
 
 
