@@ -1,39 +1,40 @@
 """What a second worker gains. Run it on an idle machine."""
 
-import math
+import json
+import subprocess
+import sys
 import tempfile
 import time
-from typing import Any
 
 import numpy as np
 
 import rlcourse
-from benchmarks.speed.common import kept, table
+from benchmarks.speed.common import ROOT, kept, table
+from rlcourse.algos import module_of
 
-LONG = 450_000  # three times a default run
+PAIRS = 9
 
 
-def seconds(what: str, workers: int, **settings: Any) -> tuple[float, float]:
-    """By the clock: the whole call, and the part after the workers have started."""
-    start = time.perf_counter()
-    if what == "sweep":
-        with tempfile.TemporaryDirectory() as folder:
+def seconds(what: str, workers: int) -> float:
+    """By the clock, with the workers' start."""
+    with tempfile.TemporaryDirectory() as folder:
+        module_of("ppo" if what == "sweep" else "a3c")  # the caller's own imports
+        start = time.perf_counter()
+        if what == "sweep":
             rlcourse.sweep("ppo", seeds=8, jobs=workers, out=folder, progress=False)
-        return time.perf_counter() - start, math.nan
-    run = rlcourse.train("a3c", mode=what, workers=workers, progress=False, **settings)
-    return time.perf_counter() - start, run.train_seconds
+        else:
+            rlcourse.train("a3c", mode=what, workers=workers, progress=False)
+        return time.perf_counter() - start
 
 
-def two_workers(what: str) -> list[float]:
-    ratios = [np.divide(seconds(what, 1), seconds(what, 2)) for _ in range(5)]
-    return np.median(ratios, axis=0).tolist()
+def in_a_new_program(what: str, workers: int) -> list[float]:
+    """The seconds of its first call, which waits for the workers' torch, and of its second."""
+    command = [sys.executable, "-m", __name__, what, str(workers)]
+    return json.loads(subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stdout)
 
 
-def in_a_long_run(what: str) -> float:
-    if what == "sweep":
-        return math.nan
-    pairs = [[seconds(what, workers, steps=LONG)[0] for workers in (1, 2)] for _ in range(5)]
-    return float(np.median([one / two for one, two in pairs]))
+def one_and_two(what: str, pair: int) -> list[list[float]]:
+    return [in_a_new_program(what, workers) for workers in (1, 2)]
 
 
 def measure(algos: list[str]) -> str:
@@ -41,7 +42,11 @@ def measure(algos: list[str]) -> str:
     names |= {mode: f"`a3c --mode {mode}`" for mode in ("hogwild", "gradients", "data")}
     rows = []
     for what, name in names.items():
-        ratios = *kept(two_workers, what), kept(in_a_long_run, what)
-        rows.append([name, *("" if math.isnan(x) else f"{x:.2f}" for x in ratios)])
-    header = f"Command | With the workers' start | Without it | {LONG:,} steps, with the start"
-    return table(header, rows)
+        ratios = np.array([np.divide(*kept(one_and_two, what, pair)) for pair in range(PAIRS)])
+        cells = [f"**{np.median(x):.2f}** ({x.min():.1f} to {x.max():.1f})" for x in ratios.T]
+        rows.append([name, *cells])
+    return table("Work | A program's first call | Its next", rows)
+
+
+if __name__ == "__main__":
+    print(json.dumps([seconds(sys.argv[1], int(sys.argv[2])) for _ in range(2)]))

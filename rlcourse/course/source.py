@@ -25,6 +25,7 @@ class Source:
 
     def __init__(self, text: str, filename: str) -> None:
         self.filename = filename
+        self._needed: dict[str, list[ast.stmt]] = {}
         try:
             self.text, self.tree = text, _parse(text, filename)
         except IndentationError:
@@ -58,6 +59,11 @@ class Source:
 
     def needed(self, name: str) -> list[ast.stmt]:
         """The top-level statements that `name` depends on, in their order."""
+        if name not in self._needed:
+            self._needed[name] = self._find_needed(name)
+        return list(self._needed[name])
+
+    def _find_needed(self, name: str) -> list[ast.stmt]:
         body = self.tree.body
         imported = {n for s in body if is_import(s) for n in bound_names(s)}
         affects = {s: bound_names(s) | (_touched_names(s) - imported) for s in body}

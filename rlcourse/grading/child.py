@@ -3,6 +3,7 @@
 import builtins
 import contextlib
 import dis
+import functools
 import inspect
 import io
 import random
@@ -26,6 +27,7 @@ MAX_PRINTED = 1_000_000
 SCOUT_SHARE = 0.1  # of an answer's CPU time; a scout may spend it on trials that are never reached
 _CORE = "normalizer q_networks replay returns rollouts schedule soft targets teams"
 ANSWERS = ("algos", "parallel", *(f"core/{name}.py" for name in _CORE.split()))
+_parsed = functools.lru_cache(maxsize=1)(Source)  # a file's exercises come one after another
 
 
 class Refused(BaseException):
@@ -69,7 +71,7 @@ def run_job(text: str, filename: str, name: str, seed: int, scout: bool = False)
             reply["printed"].append(printed.getvalue()[:2000])
 
     try:
-        source = Source(text, filename)
+        source = _parsed(text, filename)
         answer = load()
         seconds = check.seconds * SCOUT_SHARE if scout else 0
         with scouting(len(cases), lambda number: not run(number), seconds) as has_passed:

@@ -1,9 +1,9 @@
 """Grading exercise files. Torch is imported only when there is an answer to run."""
 
 import contextlib
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from rlcourse.core.errors import UsageError, unknown
 from rlcourse.core.version import __version__
@@ -11,6 +11,8 @@ from rlcourse.course.answers import is_untouched
 from rlcourse.course.source import Source, describe_syntax_error, meaning
 from rlcourse.course.syllabus import Exercise, lessons
 from rlcourse.course.workspace import Workspace, digest, find_file
+from rlcourse.grading.judging import judge, judge_in_child
+from rlcourse.grading.launch import FORK
 from rlcourse.grading.result import STATUSES, Result
 from rlcourse.grading.runner import Job, run_jobs
 from rlcourse.parallel.cores import usable_cores
@@ -54,7 +56,10 @@ def grade(
         outcomes.append(outcome)
 
     jobs = [outcome for outcome in outcomes if isinstance(outcome, Job)]
-    graded = dict(zip(jobs, grade_jobs(jobs, spare_core=usable_cores() > 1), strict=True))
+    lean = FORK and "torch" not in sys.modules
+    graded = dict(
+        zip(jobs, grade_jobs(jobs, spare_core=usable_cores() > 1, lean=lean), strict=True)
+    )
     if workspace:
         own = {
             job.exercise.name: [_code(job), result.status, result.mistake]
@@ -73,26 +78,19 @@ def grade_workspace(workspace: Workspace) -> list[Result]:
     return grade(tasks, workspace, reuse=True)
 
 
-def grade_jobs(jobs: list[Job], *, spare_core: bool = False) -> list[Result]:
-    """A result for each job. Threads that call this at once must be `taking_turns`."""
-    replies = list(run_jobs(jobs, spare_core))  # first, so the child is ended before the verdicts
-    return list(map(_judge, jobs, replies))
+def grade_jobs(jobs: list[Job], *, spare_core: bool = False, lean: bool = False) -> list[Result]:
+    """A result for each job. Threads that call this at once must be `taking_turns`.
+
+    With `lean`, this process leaves all that needs torch to children. That pays where they fork.
+    """
+    replies = list(run_jobs(jobs, spare_core, lean))  # first, so the answers' child has ended
+    return judge_in_child(jobs, replies) if lean and jobs else list(map(judge, jobs, replies))
 
 
 def prepare(path: Path, exercises: Sequence[Exercise]) -> list[Result | Job]:
     """For each exercise of this file, its result if that is plain without running it, or a job."""
     source = _read(path)
     return [_without_running(source, path, exercise) for exercise in exercises]
-
-
-def _judge(job: Job, reply: dict[str, Any]) -> Result:
-    """The verdict. The reply comes from the answer's own process, so it may hold anything."""
-    from rlcourse.grading.verdict import verdict
-
-    try:
-        return verdict(job, reply)
-    except Exception:
-        return verdict(job, {"seen": []})  # if this raises too, the fault is the check's
 
 
 def _read(path: Path) -> Source | str | None:

@@ -98,7 +98,6 @@ class _Server(_Python):
         with theirs:
             super().__init__("serve", stdin=theirs, stdout=subprocess.DEVNULL)
         self.line.settimeout(SWEEP_SECONDS)
-        self.used = False
 
     def sweep(self) -> bool:
         """Have it end all its descendants. Returns whether it is fit for another child."""
@@ -125,9 +124,6 @@ def _take_server() -> _Server:
 @contextlib.contextmanager
 def _forked(order: dict[str, Any]) -> Iterator[Launched]:
     server = _take_server()
-    if server.used:  # a single child may never need it, and should not wait for it
-        order = order | {"preload": [OPTIMIZERS, *order["preload"]]}
-    server.used = True
     (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
     with _closing(os.fdopen(requests, "wb"), os.fdopen(replies, "rb")) as (ours_out, ours_in):
         try:

@@ -1,4 +1,4 @@
-"""Workers as processes. They start by spawn, the one method that every platform has."""
+"""Workers as processes."""
 
 import contextlib
 import multiprocessing
@@ -8,18 +8,16 @@ import signal
 import sys
 import threading
 import time
-import types
-from collections.abc import Iterator
 from multiprocessing.connection import wait
 from typing import Any
 
 from rlcourse.core.errors import WorkerError
 from rlcourse.core.processes import descendants, exit_with_descendants, importing, kill
 from rlcourse.parallel.shipping import dumps
+from rlcourse.parallel.starting import start_process
 from rlcourse.parallel.workers import Failure, Work, delivered
 
 GRACE_SECONDS = 1.0  # for a worker to finish its request and close its envs
-_starting = threading.Lock()
 
 
 class Processes:
@@ -38,14 +36,9 @@ class Processes:
 
     def start(self, number: int) -> None:
         """Start a worker, or a new one in place of one that failed. Its first answer is None."""
-        context = multiprocessing.get_context("spawn")
-        self._pipes[number], theirs = context.Pipe()
-        # Not a daemon, which could start no workers of its own.
-        process = context.Process(target=_serve, args=(number, theirs), name=f"worker {number}")
-        with _main_hidden():
-            process.start()
-            self._processes[number] = process
-        theirs.close()
+        self._pipes[number], theirs = multiprocessing.Pipe()
+        with theirs:
+            self._processes[number] = start_process(f"worker {number}", _serve, number, theirs)
         with contextlib.suppress(OSError):
             self._pipes[number].send_bytes(self._work)
         self.ask(number, self._shared)  # torch teaches pipes to hand over shared memory
@@ -83,6 +76,8 @@ class Processes:
 
     def close(self) -> None:
         self._end(list(self._processes))
+        while self._pipes:  # Ctrl-C came during a start, and that worker may yet appear
+            self._pipes.popitem()[1].close()
 
     def _end(self, numbers: list[int]) -> list[int]:
         """End these workers and all that they started. Returns their exit codes."""
@@ -99,18 +94,6 @@ class Processes:
             for process in processes:
                 process.join()
         return [process.exitcode for process in processes]
-
-
-@contextlib.contextmanager
-def _main_hidden() -> Iterator[None]:
-    """Spawn runs the user's script again in each child, and without a `__main__` guard that
-    would start workers without end. All that a worker needs from the script is sent to it."""
-    with _starting:
-        main, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
-        try:
-            yield
-        finally:
-            sys.modules["__main__"] = main
 
 
 def _serve(number: int, pipe: Any) -> None:

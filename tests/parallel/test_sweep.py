@@ -23,6 +23,7 @@ from rlcourse.parallel.fingerprint import fingerprint
 from rlcourse.parallel.sweep import sweep as sweep_function
 from rlcourse.parallel.sweep_result import Job
 from rlcourse.runs.weights import to_arrays
+from tests.parallel.test_workers import running_workers
 
 TINY = {"steps": 32, "num_envs": 2, "rollout_steps": 16, "hidden": (4,)}
 FLAGS = "--steps 32 --num-envs 2 --rollout-steps 16 --hidden 4"
@@ -113,7 +114,7 @@ def test_a_sweep_gives_the_runs_that_train_gives_and_leaves_nothing(monkeypatch)
         ["0.9", "2", "of", "2"],
     ]
     assert not list(Path().iterdir())
-    assert not [p for p in psutil.Process().children() if "spawn_main" in " ".join(p.cmdline())]
+    assert running_workers(psutil.Process()) == []
 
 
 def test_a_run_that_raises_or_kills_its_worker_fails_alone():

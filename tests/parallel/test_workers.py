@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import rlcourse
+from rlcourse.parallel import starting
 from rlcourse.parallel.workers import start_workers
 
 PATIENCE = 180  # a guard against a hang, not a measure of speed
@@ -36,14 +37,23 @@ def make_work():
     return work
 
 
-def start(backend, tmp_path):
-    return start_workers(backend, 2, partial(make_work(), marker=tmp_path))
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    """Starts two workers. "spawn" is the local backend as it is off Linux."""
+
+    def start(backend):
+        if backend == "spawn":
+            monkeypatch.setattr(starting, "FORK", False)
+        work = partial(make_work(), marker=tmp_path)
+        return start_workers(backend.replace("spawn", "local"), 2, work)
+
+    return start
 
 
-@pytest.mark.parametrize("backend", ["local", "threads"])
-def test_workers_answer_and_are_closed(backend, tmp_path):
+@pytest.mark.parametrize("backend", ["local", "spawn", "threads"])
+def test_workers_answer_and_are_closed(backend, start, tmp_path):
     threads = threading.active_count()
-    with start(backend, tmp_path) as workers:
+    with start(backend) as workers:
         with pytest.raises(TimeoutError):
             workers.answer(timeout=0)
         workers.ask(0, "a" * 10**6)
@@ -51,7 +61,7 @@ def test_workers_answer_and_are_closed(backend, tmp_path):
         answers = dict(workers.answer() for _ in range(2))
     assert [answers[0][1], answers[1][1]] == ["a" * 10**6, "b"]
     others = {pid for pid, _ in answers.values()} - {os.getpid()}
-    assert len(others) == (2 if backend == "local" else 0)
+    assert len(others) == (0 if backend == "threads" else 2)
     assert not any(map(psutil.pid_exists, others))
     assert threading.active_count() <= threads
     assert (tmp_path / "0").exists() and (tmp_path / "1").exists()
@@ -63,11 +73,12 @@ def test_workers_answer_and_are_closed(backend, tmp_path):
         ("local", "raise", "Worker 1 raised KeyError: 'no such room'"),
         ("threads", "raise", "Worker 1 raised KeyError: 'no such room'"),
         ("local", "exit", "Worker 1 exited with status 3"),
+        ("spawn", "exit", "Worker 1 exited with status 3"),
     ],
 )
-def test_a_failure_is_told_while_another_worker_hangs(backend, request_, words, tmp_path):
-    with pytest.raises(rlcourse.WorkerError, match=words), start(backend, tmp_path) as workers:
-        workers.ask(0, "hang" if backend == "local" else "fine")
+def test_a_failure_is_told_while_another_worker_hangs(backend, request_, words, start):
+    with pytest.raises(rlcourse.WorkerError, match=words), start(backend) as workers:
+        workers.ask(0, "fine" if backend == "threads" else "hang")
         workers.ask(1, request_)
         for _ in range(2):
             workers.answer(PATIENCE)
@@ -81,7 +92,11 @@ def test_what_cannot_be_sent_is_refused():
 
 
 def running_workers(parent):
-    return [p for p in parent.children() if alive(p) and "spawn_main" in " ".join(p.cmdline())]
+    def running(words):
+        return [p for p in parent.children() if alive(p) and words in " ".join(p.cmdline())]
+
+    forked = [p for server in running("forkserver") for p in server.children() if alive(p)]
+    return running("spawn_main") + forked
 
 
 def alive(process):
