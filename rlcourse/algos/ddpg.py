@@ -126,5 +126,5 @@ def train(
                 minimize(actor_optimizer, actor_loss)
 
                 schedule.move_targets(update_targets, source=agent, target=target)
-                training.log_step(value_loss=critic_loss, q=q.mean(), policy_loss=actor_loss)
+                training.log_step(value_loss=critic_loss, q=q, policy_loss=actor_loss)
     return training.run()

@@ -112,7 +112,7 @@ def train(
                     q = prediction(agent.q(batch.obs), batch.action)
                     loss = value_loss(q, y)
                     descend(optimizers[k], loss, config.max_grad_norm)
-                    step |= {f"value_loss_{k}": loss, f"q_{k}": q.mean()}
+                    step |= {f"value_loss_{k}": loss, f"q_{k}": q}
 
                 schedule.move_targets(update_targets, source=team, target=target)
                 training.log_step(**step)

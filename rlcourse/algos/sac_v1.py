@@ -133,7 +133,7 @@ def train(
                 schedule.move_targets(update_targets, source=online, target=target)
                 training.log_step(
                     value_loss=critic_loss,
-                    q=q.mean(),
+                    q=q,
                     policy_loss=actor_loss,
                     entropy=-log_prob.mean(),
                 )

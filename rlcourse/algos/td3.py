@@ -114,7 +114,7 @@ def train(
                     next_value = next_values(target.critic(batch.next_obs, action))
                     y = targets(batch.reward, next_value, batch.terminated, config.gamma)
                 q1, q2 = critics(batch.obs, batch.action)
-                step = {"value_loss": value_loss(q1, y) + value_loss(q2, y), "q": q1.mean()}
+                step = {"value_loss": value_loss(q1, y) + value_loss(q2, y), "q": q1}
                 minimize(critic_optimizer, step["value_loss"])
 
                 if number % config.policy_delay == 0:
