@@ -46,7 +46,7 @@ class Config(ReplaySettings):
             "num_envs": 8,
             "warmup": 400,
             "hidden": (64, 64),
-            "learning_rate": 0.01,
+            "learning_rate": 0.003,  # at 0.01, one actor in 100 pins its tanh and never recovers
             "critic_learning_rate": 0.01,
             "anneal": True,
             "gamma": 0.95,
