@@ -12,7 +12,7 @@ import rlcourse
 from benchmarks.speed.common import ROOT, kept, table
 from rlcourse.algos import module_of
 
-PAIRS = 9
+PAIRS = 5
 
 
 def seconds(what: str, workers: int) -> float:
