@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.speed.common import ROOT, SEEDS, SOLVED, TASKS, kept, table
@@ -24,19 +25,14 @@ def default_run(algo: str, seed: int) -> list[float]:
     return [seconds, json.loads(printed)["eval_return"]]
 
 
-def other_commands() -> dict[str, float]:
+def other_commands() -> dict[str, list[float]]:
+    commands = {words: words.split() for words in ("--help", "status", "hint gae")}
+    commands |= {x.file: ["grade", str(Path(ROOT, "solutions", x.file))] for x in lessons()}
     with tempfile.TemporaryDirectory() as folder:
         timed(folder, "start", "--no-lab")
-        times = {
-            words: statistics.median(timed(folder, *words.split())[0] for _ in range(3))
-            for words in ("--help", "status", "hint gae")
+        return {
+            name: [timed(folder, *words)[0] for _ in range(3)] for name, words in commands.items()
         }
-        for lesson in lessons():
-            file = Path(ROOT, "solutions", lesson.file)
-            times[lesson.file] = statistics.median(
-                timed(folder, "grade", file)[0] for _ in range(3)
-            )
-    return times
 
 
 def measure(algos: list[str]) -> str:
@@ -49,13 +45,12 @@ def measure(algos: list[str]) -> str:
     times = kept(other_commands)
     graded = {name: times.pop(name) for name in list(times) if name.endswith(".py")}
     whole = {name: graded.pop(name) for name in ("ppo.py", "dqn.py")}
-    rows.append(["`grade FILE`", *_spread([*graded.values()]), f"{len(graded)} lessons' solutions"])
-    rows += [
-        [f"`grade {name}`", f"{x:.1f}", "", "Trains a whole agent"] for name, x in whole.items()
-    ]
-    rows += [[f"`{words}`", f"{seconds:.2f}", "", ""] for words, seconds in times.items()]
+    pooled = [x for runs in graded.values() for x in runs]
+    rows.append(["`grade FILE`", *_spread(pooled), f"{len(graded)} lessons' solutions"])
+    rows += [[f"`grade {name}`", *_spread(x), "Trains a whole agent"] for name, x in whole.items()]
+    rows += [[f"`{words}`", *_spread(x, digits=2), ""] for words, x in times.items()]
     return table("Command | Seconds, median | Slowest | Note", rows)
 
 
-def _spread(seconds: tuple[float, ...] | list[float]) -> list[str]:
-    return [f"{statistics.median(seconds):.1f}", f"{max(seconds):.1f}"]
+def _spread(seconds: Sequence[float], digits: int = 1) -> list[str]:
+    return [f"{x:.{digits}f}" for x in (statistics.median(seconds), max(seconds))]
