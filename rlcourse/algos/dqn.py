@@ -17,6 +17,7 @@ from torch import Tensor
 
 from rlcourse.core.devices import as_array, onto
 from rlcourse.core.events import Observer
+from rlcourse.core.host_policy import HostQ
 from rlcourse.core.lookahead import Lookahead
 from rlcourse.core.networks import frozen_copy
 from rlcourse.core.optim import adam, descend, set_learning_rate
@@ -121,6 +122,7 @@ def train(
     with Training("dqn", config, progress, QAgent, dueling=config.dueling) as training:
         agent, envs = training.agent, training.envs
         online, target = agent.q, frozen_copy(agent)
+        acting = HostQ(online, len(envs))  # the online network itself, but quicker on a few rows
         optimizer = adam(agent, config.learning_rate)
         replay, schedule = make_replay(config.capacity), Schedule(config, observe)
         lookahead = Lookahead(config.n_steps, config.gamma)
@@ -133,7 +135,7 @@ def train(
             with torch.no_grad():
                 for _ in range(config.learn_every):
                     epsilon = epsilon_at(envs.steps, config.epsilon, decay_steps)
-                    q = online(agent.prepare(envs.obs, learn=True))
+                    q = acting(agent.normalized(envs.obs, learn=True))
                     action = explore(q, 1.0 if schedule.warming_up(envs.steps) else epsilon)
                     rows = collect(envs, agent, action)
                     replay.add(rows if config.n_steps == 1 else lookahead.push(rows, envs.starting))

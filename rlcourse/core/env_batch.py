@@ -69,11 +69,14 @@ class EnvBatch:
         self.obs = (next_obs if only is None else self.obs).copy()
         if only is not None:
             self.obs[which] = next_obs
+        returns, lengths, ended = self._returns, self._lengths, []
         for row, i in enumerate(which):
-            self._returns[i] += exact[row]
-            self._lengths[i] += 1
+            returns[i] += exact[row]
+            lengths[i] += 1
             if terminated[row] or truncated[row]:
-                self._restart(i)
+                ended.append(i)
+        if ended:
+            self._restart(ended)
         flags = np.array(terminated, dtype=bool), np.array(truncated, dtype=bool)
         return Step(next_obs, reward.astype(np.float32), *flags)
 
@@ -81,11 +84,13 @@ class EnvBatch:
         for env in self.envs:
             env.close()
 
-    def _restart(self, i: int) -> None:
-        self.episodes.append((self.steps, self._returns[i], self._lengths[i]))
-        self._returns[i], self._lengths[i] = 0.0, 0
-        first = flatten_batch(self.observation_space, [self.envs[i].reset()[0]])
-        self.obs[i] = finite("an observation", first, self.steps)[0]
+    def _restart(self, which: list[int]) -> None:
+        for i in which:
+            self.episodes.append((self.steps, self._returns[i], self._lengths[i]))
+            self._returns[i], self._lengths[i] = 0.0, 0
+        first = flatten_batch(self.observation_space, [self.envs[i].reset()[0] for i in which])
+        for i, obs in zip(which, finite("an observation", first, self.steps), strict=True):
+            self.obs[i] = obs
 
 
 def env_seeds(seed: int | list[int], count: int) -> list[int]:

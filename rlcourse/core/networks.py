@@ -37,8 +37,9 @@ class Layers(nn.Sequential):
 
 def hooked(layer: nn.Module) -> bool:
     """Whether a hook is registered on it, so that no shortcut may pass it by."""
-    forward = layer._forward_pre_hooks or layer._forward_hooks
-    return bool(forward or layer._backward_pre_hooks or layer._backward_hooks)
+    own = layer.__dict__  # a module's attributes are slow to look up
+    forward = own["_forward_pre_hooks"] or own["_forward_hooks"]
+    return bool(forward or own["_backward_pre_hooks"] or own["_backward_hooks"])
 
 
 def in_units(value: Tensor, scale: float) -> Tensor:

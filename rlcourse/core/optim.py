@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch._utils import _flatten_dense_tensors
 from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 from torch.overrides import has_torch_function_unary
 
@@ -32,7 +33,7 @@ class Adam(torch.optim.Optimizer):
 
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         self._call(_global_optimizer_pre_hooks, self._optimizer_step_pre_hooks)
-        with torch.no_grad():
+        with torch.set_grad_enabled(False):  # as `no_grad`, in fewer calls
             for group in self.param_groups:
                 if weights := [weight for weight in group["params"] if weight.grad is not None]:
                     self._move(weights, group["lr"])
@@ -98,11 +99,11 @@ def descend(
     if not grads:  # a learner's loss may not reach these weights
         return loss.new_zeros(())
     if average is not alone:
-        joined = average(torch.cat([grad.flatten() for grad in grads]))  # one message, not many
+        joined = average(_flatten_dense_tensors(grads))  # one message, not many
         for grad, part in zip(grads, joined.split([g.numel() for g in grads]), strict=True):
             grad.copy_(part.view_as(grad))
     # clip_grad_norm_, without its sorting by device and type, or a norm for each tensor.
-    norm = torch.linalg.vector_norm(torch.cat([grad.flatten() for grad in grads]))
+    norm = torch.linalg.vector_norm(_flatten_dense_tensors(grads))
     short_enough = norm.is_cpu and norm.item() + 1e-6 < 0.99 * max_grad_norm  # never ask a GPU
     if not short_enough:
         torch._foreach_mul_(grads, (max_grad_norm / (norm + 1e-6)).clamp(max=1.0))

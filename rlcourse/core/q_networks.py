@@ -46,7 +46,11 @@ class QNetwork(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         """obs [B, obs_dim] -> q [B, A]."""
-        out = in_units(self.net(obs), self.scale)
+        return self.values(self.net(obs))
+
+    def values(self, out: Tensor) -> Tensor:
+        """The last layer's output, [B, A] or with `dueling` [B, 1 + A] -> q [B, A]."""
+        out = in_units(out, self.scale)
         return dueling_q(out[..., 0], out[..., 1:]) if self.dueling else out
 
 
