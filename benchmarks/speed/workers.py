@@ -9,6 +9,7 @@ import time
 import numpy as np
 
 import rlcourse
+from benchmarks.speed.commands import timed
 from benchmarks.speed.common import ROOT, kept, table
 from rlcourse.algos import module_of
 
@@ -37,15 +38,30 @@ def one_and_two(what: str, pair: int) -> list[list[float]]:
     return [in_a_new_program(what, workers) for workers in (1, 2)]
 
 
+def as_commands(what: str, pair: int) -> list[list[float]]:
+    """For one worker and two: the seconds from start to exit, and those less the imports."""
+    words = ["train", "a3c", "--mode", what, "--workers"]
+    if what == "sweep":
+        words = ["sweep", "ppo", "--seeds", "8", "--jobs"]
+    with tempfile.TemporaryDirectory() as folder:
+        imports, _ = timed(folder, *words[:2], "--help")
+        whole = [timed(folder, *words, count, "--out", count)[0] for count in (1, 2)]
+    return [[x, x - imports] for x in whole]
+
+
+def ratios_of(what: str, pair: int) -> np.ndarray:
+    return np.concatenate([np.divide(*kept(f, what, pair)) for f in (as_commands, one_and_two)])
+
+
 def measure(algos: list[str]) -> str:
     names = {"sweep": "`sweep ppo --seeds 8`"}
     names |= {mode: f"`a3c --mode {mode}`" for mode in ("hogwild", "gradients", "data")}
     rows = []
     for what, name in names.items():
-        ratios = np.array([np.divide(*kept(one_and_two, what, pair)) for pair in range(PAIRS)])
+        ratios = np.array([ratios_of(what, pair) for pair in range(PAIRS)])
         cells = [f"**{np.median(x):.2f}** ({x.min():.1f} to {x.max():.1f})" for x in ratios.T]
         rows.append([name, *cells])
-    return table("Work | A program's first call | Its next", rows)
+    return table("Work | Command | Less its imports | First call | Next call", rows)
 
 
 if __name__ == "__main__":

@@ -25,14 +25,25 @@ def start_process(name: str, target: Callable[..., None], *args: Any) -> Any:
     # A new process runs the user's script again, and without a `__main__` guard that would start
     # workers without end. All that a worker needs from the script is sent to it.
     with _starting, _replaced(sys.modules, {"__main__": types.ModuleType("__main__")}):
-        # A worker ends too abruptly to clear up after a server of its own.
-        if FORK and multiprocessing.parent_process() is None:
+        if _may_fork():
             # The server needs a socket in the temporary folder, which not every machine allows.
             with contextlib.suppress(OSError, EOFError):
                 return _forked(name, target, args)
         process = multiprocessing.get_context("spawn").Process(target=target, args=args, name=name)
         process.start()
         return process
+
+
+def start_server_early() -> None:
+    """Before the caller imports torch, so that the server's import runs beside it."""
+    if _may_fork() and "torch" not in sys.modules:
+        with _starting, contextlib.suppress(OSError):
+            _run_server()
+
+
+def _may_fork() -> bool:
+    # A worker ends too abruptly to clear up after a server of its own.
+    return FORK and multiprocessing.parent_process() is None
 
 
 @cache
@@ -45,13 +56,18 @@ def _server() -> Any:
     return server
 
 
-def _forked(name: str, target: Callable[..., None], args: tuple[Any, ...]) -> Any:
-    from multiprocessing import forkserver
-
+def _run_server() -> None:
+    """Returns at once, while a new server is still importing."""
     # Left to itself, the server would import from the current folder, and not from our path.
     path = os.pathsep.join(map(os.path.abspath, sys.path))
     with _replaced(os.environ, {"PYTHONPATH": path, "PYTHONSAFEPATH": "1", "OMP_NUM_THREADS": "1"}):
         _server().ensure_running()
+
+
+def _forked(name: str, target: Callable[..., None], args: tuple[Any, ...]) -> Any:
+    from multiprocessing import forkserver
+
+    _run_server()
     context: Any = multiprocessing.get_context("forkserver")
     ours = {"connect_to_new_process": _server().connect_to_new_process}
     # As a Connection, a descriptor can go to another process.

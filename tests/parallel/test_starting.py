@@ -102,3 +102,32 @@ def test_with_no_socket_workers_are_spawned(tmp_path):
     # Later Pythons find a shorter path by themselves.
     allowed = {"spawned"} if sys.version_info < (3, 13) else {"spawned", "forked"}
     assert script(TMPDIR=str(too_long))[0] in allowed
+
+
+COMMAND = """
+import sys
+from rlcourse.cli import main
+from rlcourse.parallel import starting
+
+def run_server(real=starting._run_server):
+    print("late" if "torch" in sys.modules else "early", file=sys.stderr)
+    real()
+
+starting._run_server = run_server
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("words", "first"),
+    [
+        ("train A3C --steps 200", [b"early"]),
+        ("sweep ppo --seeds 1 --steps 200", [b"early"]),
+        ("train a3c --steps 200 --backend threads", []),
+        ("train ppo --steps 200", []),
+    ],
+)
+def test_a_command_with_workers_starts_their_server_before_it_imports_torch(words, first):
+    command = [sys.executable, "-c", COMMAND, *words.split()]
+    done = subprocess.run(command, capture_output=True, timeout=PATIENCE, check=True)
+    assert done.stderr.split()[:1] == first
