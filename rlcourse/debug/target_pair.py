@@ -60,7 +60,7 @@ class Side:
         """The samples of these tensors, end to end."""
         self._follow(names)
         if self._arrays:  # NumPy joins strided views several times as fast
-            return np.concatenate(self._arrays, dtype=np.float64)
+            return np.concatenate(self._arrays).astype(np.float64)
         return fetch(torch.cat(self._views))
 
     def keep(self, names: list[str]) -> Tensor:
@@ -77,7 +77,7 @@ class Side:
             self.tensors = [place[key] for place, key in map(self.slots.__getitem__, names)]
         except KeyError as error:
             raise UsageError(f"{self._role} lost its {error}. Start a new TargetAudit.") from None
-        addresses = [tensor.data_ptr() for tensor in self.tensors]
+        addresses = list(map(Tensor.data_ptr, self.tensors))
         if addresses != self._addresses or not self._lasting:
             self.rehoused = True
             # A view keeps its memory alive, so an unchanged address means an unchanged home.

@@ -6,6 +6,7 @@ on the online network.
 """
 
 import gc
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from rlcourse.debug.target_pair import Pair
 FEW = 4  # fewer numbers than this can be parallel by chance
 SMALLEST_TAU = 1e-4
 SHORT = 10  # a period up to this needs no look at each of its updates
+FIRST_STEPS = 100  # each of these gets a close look
 CYCLE = 41  # a prime, so that the close looks meet every phase of a short period
 RECENT = 15  # tau and the period are medians over this many updates
 
@@ -30,7 +32,7 @@ class Fit(NamedTuple):
 
 def _finite(values: np.ndarray) -> np.ndarray:
     # A buffer may hold infinities on purpose, as an attention mask does.
-    return values if np.isfinite(values.sum()) else np.nan_to_num(values, posinf=0, neginf=0)
+    return values if math.isfinite(np.add.reduce(values)) else np.nan_to_num(values, posinf=0, neginf=0)
 
 
 class Watch:
@@ -68,7 +70,7 @@ class Watch:
     @property
     def dozing(self) -> bool:
         """Whether a `glance` will do for this step: all is as usual, and no rare update is near."""
-        return 200 <= self.steps < self._wake and self.steps % CYCLE >= 2
+        return FIRST_STEPS <= self.steps < self._wake and self.steps % CYCLE >= 2
 
     def glance(self) -> None:
         """End a step cheaply, noting only which targets have moved."""
@@ -76,7 +78,7 @@ class Watch:
         old = self._last[1] if self._glanced is None else self._glanced
         self._glanced = _finite(self.pair.read_target())
         self.steps += 1
-        if (followed := self.pair.any(self._glanced != old)).any():
+        if np.count_nonzero(followed := self.pair.any(self._glanced != old)):
             self._count_update(followed)
 
     def look(self, *, closing: bool = False, alone: bool = False) -> None:
@@ -152,15 +154,16 @@ class Watch:
 
     def _count_update(self, followed: np.ndarray) -> None:
         (i,) = followed.nonzero()
+        earlier = self.updates[i]
         self._interval[i] = interval = self.steps - self.last_update[i]
-        self.intervals[self.updates[i] % RECENT, i] = np.where(self.updates[i], interval, np.nan)
+        self.intervals[earlier % RECENT, i] = np.where(earlier, interval, np.nan)
         self.longest = np.maximum(self.longest, self._interval)
-        self.updates[i] += 1
-        self.last_update[i] = self.steps
-        self.behind[i] = self.waited[i] = self.missed[i] = 0
-        if self.behind.any() and self.pair.is_weight[i].any():
-            self.missed += self.behind
-        if interval.max() > SHORT:
+        self.updates[i], self.last_update[i] = earlier + 1, self.steps
+        if np.count_nonzero(self.behind):  # quicker than `any`, and this runs at most steps
+            self.behind[i] = self.waited[i] = self.missed[i] = 0
+            if self.pair.is_weight[i].any():
+                self.missed += self.behind
+        if max(interval.tolist()) > SHORT:
             self._wake = 0  # see the foot of the sawtooth, and plan anew
 
     def _plan(self) -> None:
