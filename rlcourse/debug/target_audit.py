@@ -104,6 +104,7 @@ class TargetAudit:
         self._catch_up()
         if not (self._watch and self._watch.steps):
             return {}
+        self._watch.settle()
         return parts_table(self._watch, self._lags, self._tau, self._period)
 
     def report(self) -> Report:

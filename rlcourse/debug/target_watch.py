@@ -32,7 +32,11 @@ class Fit(NamedTuple):
 
 def _finite(values: np.ndarray) -> np.ndarray:
     # A buffer may hold infinities on purpose, as an attention mask does.
-    return values if math.isfinite(np.add.reduce(values)) else np.nan_to_num(values, posinf=0, neginf=0)
+    return (
+        values
+        if math.isfinite(np.add.reduce(values))
+        else np.nan_to_num(values, posinf=0, neginf=0)
+    )
 
 
 class Watch:
@@ -66,6 +70,8 @@ class Watch:
         self._doubts = self._wake = 0
         self._interval = np.zeros(n, int)
         self._glanced: np.ndarray | None = None  # the target, if the last step had only a glance
+        self._unread: list[tuple[int, np.ndarray]] = []  # steps and targets, for `settle`
+        self._rare = False  # some period is over SHORT
 
     @property
     def dozing(self) -> bool:
@@ -74,12 +80,20 @@ class Watch:
 
     def glance(self) -> None:
         """End a step cheaply, noting only which targets have moved."""
-        assert self._last is not None
-        old = self._last[1] if self._glanced is None else self._glanced
-        self._glanced = _finite(self.pair.read_target())
         self.steps += 1
-        if np.count_nonzero(followed := self.pair.any(self._glanced != old)):
-            self._count_update(followed)
+        self._unread.append((self.steps, self.pair.read_target()))
+        if self._rare:  # an update may call for a close look at the next step
+            self.settle()
+
+    def settle(self) -> None:
+        """Count the updates that were glanced at. One after another, they cost half as much."""
+        for step, target in self._unread:
+            assert self._last is not None
+            old = self._last[1] if self._glanced is None else self._glanced
+            self._glanced = _finite(target)
+            if np.count_nonzero(followed := self.pair.any(self._glanced != old)):
+                self._count_update(followed, step)
+        self._unread = []
 
     def look(self, *, closing: bool = False, alone: bool = False) -> None:
         """Compare with the last look.
@@ -88,6 +102,7 @@ class Watch:
             closing: A block ends here, and no torch optimizer has stepped since the last look.
             alone: Nothing but a target update can have happened since the last look.
         """
+        self.settle()
         pair = self.pair
         online, target = pair.read()
         if not np.isfinite(online.sum() + target.sum()):
@@ -140,7 +155,7 @@ class Watch:
         self.trained |= moved
         gap = online - target
         if followed.any():
-            self._count_update(followed)
+            self._count_update(followed, self.steps)
         self._plan()
         self.waited = (self.waited + moved) * self.behind
         if (moved & ~followed & ~self.behind).any():
@@ -152,13 +167,13 @@ class Watch:
         squares: np.ndarray = pair.sum(gap * gap) / pair.counts
         return np.where(self.non_finite, np.nan, squares)
 
-    def _count_update(self, followed: np.ndarray) -> None:
+    def _count_update(self, followed: np.ndarray, step: int) -> None:
         (i,) = followed.nonzero()
         earlier = self.updates[i]
-        self._interval[i] = interval = self.steps - self.last_update[i]
+        self._interval[i] = interval = step - self.last_update[i]
         self.intervals[earlier % RECENT, i] = np.where(earlier, interval, np.nan)
         self.longest = np.maximum(self.longest, self._interval)
-        self.updates[i], self.last_update[i] = earlier + 1, self.steps
+        self.updates[i], self.last_update[i] = earlier + 1, step
         if np.count_nonzero(self.behind):  # quicker than `any`, and this runs at most steps
             self.behind[i] = self.waited[i] = self.missed[i] = 0
             if self.pair.is_weight[i].any():
@@ -168,6 +183,7 @@ class Watch:
 
     def _plan(self) -> None:
         """Look closely again just before a rare update, and whenever one is overdue."""
+        self._rare = bool(self._interval.max() > SHORT)
         due = self.last_update + self._interval
         wake = np.where(self._interval > SHORT, due - 2, due + CYCLE) * (self.updates > 0)
         watched = wake[self.trained & self.pair.is_weight]

@@ -389,6 +389,23 @@ def test_late_in_a_run_it_still_counts_updates_and_finds_a_stop(way, tau, every)
     assert loop.run(never, way, 110, audit=audit).report().bugs == ["target-stale"]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_updates_at_uneven_times_are_all_counted_whenever_the_report_is_read(seed):
+    rng = np.random.default_rng(seed)
+    online = nn.Linear(4, 4).requires_grad_(False)
+    target, updates = copy.deepcopy(online), 0
+    audit = TargetAudit(online=online, target=target)
+    for step in range(1, 500):
+        for weight in online.parameters():
+            weight += 0.01 * torch.randn_like(weight)
+        with audit.step():
+            if rng.random() < (0.05 if 250 < step < 330 else 0.5):
+                hard(online, target)
+                updates += 1
+        if step % 53 == 0:
+            assert audit.report().rows[0]["updates"] == updates
+
+
 def test_bad_input():
     net = mlp()
     for arguments, words in [
