@@ -81,7 +81,9 @@ class Actor(nn.Module):
     def as_it_stands(self, obs: Tensor) -> Callable[[Tensor], Distribution]:
         """obs [B, obs_dim] -> a function from row numbers to the present policy in those rows."""
         out, log_std = self.net(obs), None if self.log_std is None else self.log_std.clone()
-        return lambda index: _distribution(out[index], log_std)
+        return lambda index: _distribution(
+            out.index_select(0, torch.as_tensor(index, device=out.device)), log_std
+        )
 
 
 class Softmax(Categorical):

@@ -30,7 +30,6 @@ class Record(NamedTuple):
     graph: Any  # the grad_fn of the new log-probabilities
 
 
-@torch.no_grad()
 def exact_parts(
     old_dist: Distribution | None, dist: Distribution | None, count: int
 ) -> dict[str, Tensor]:
@@ -90,11 +89,26 @@ def _estimates(log_ratio: np.ndarray, clip: float) -> dict[str, np.ndarray]:
 def _exact(group: list[Record]) -> dict[str, np.ndarray]:
     parts = {name: torch.stack([record.exact[name] for record in group]) for name in group[0].exact}
     if "logits" in parts:
-        dists = {name: Categorical(logits=x, validate_args=False) for name, x in parts.items()}
-        parts = _closed_forms(dists.get("old_logits"), dists["logits"])
+        return _from_logits(parts["logits"], parts.get("old_logits"))
     return {name: _numbers(x.reshape(len(group), -1).mean(dim=1)) for name, x in parts.items()}
 
 
+def _from_logits(new: Tensor, old: Tensor | None) -> dict[str, np.ndarray]:
+    """Normalised logits [R, ..., A] -> the mean entropy and KL, each [R].
+
+    One sum over states and actions together is far quicker than torch's over a few actions.
+    """
+
+    def expected(log_p: Tensor, values: Tensor) -> np.ndarray:
+        p = log_p.exp()
+        terms = (p * values).masked_fill_(p == 0, 0).flatten(1)  # a masked action is no NaN
+        return _numbers(terms.mean(dim=1)) * new.shape[-1]
+
+    found = {"entropy": expected(new, -new)}
+    return found if old is None else found | {"kl": expected(old, old - new)}
+
+
+@torch.no_grad()
 def _closed_forms(old_dist: Distribution | None, dist: Distribution | None) -> dict[str, Tensor]:
     """The KL and the entropy, where torch has a formula for them."""
     found = {}

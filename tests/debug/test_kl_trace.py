@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.distributions import Categorical, Normal
+from torch.distributions import Categorical, Normal, kl_divergence
 
 import rlcourse
 from rlcourse.algos import trpo
@@ -181,3 +181,29 @@ def test_misuse_is_explained():
         trace.record(ones, ones[:, None])
     trace.record(ones, ones * math.nan)
     assert trace.report().bugs == ["non-finite"]
+
+
+@pytest.mark.parametrize("shape", [(6, 4), (3, 2, 4)])
+@pytest.mark.parametrize("masked", [(), ("old",), ("new",), ("old", "new")])
+def test_figures_from_logits_are_torchs_own_with_masked_actions_too(shape, masked):
+    generator = torch.Generator().manual_seed(0)
+    logits = {name: torch.randn(shape, generator=generator) for name in ("old", "new")}
+    for name in masked:
+        logits[name][..., -1] = -math.inf
+    old, new = (Categorical(logits=x) for x in logits.values())
+    trace, action = KLTrace(), torch.zeros(shape[:-1], dtype=torch.long)
+    trace.sync(nn.Linear(1, 1))
+    trace.record(new.log_prob(action), old.log_prob(action), dist=new, old_dist=old)
+    table = trace.table()
+    assert table["kl"][0] == pytest.approx(kl_divergence(old, new).mean().item(), rel=1e-5)
+    assert table["entropy"][0] == pytest.approx(new.entropy().mean().item(), rel=1e-5)
+
+
+def test_a_policy_of_one_tensor_is_seen_to_move():
+    weight, trace = nn.Parameter(torch.zeros(3)), KLTrace()
+    old = weight.detach().log_softmax(0)
+    trace.sync([weight])
+    with torch.no_grad():
+        weight[0] += 1
+    trace.record(weight.log_softmax(0), old)
+    assert trace.table()["check"][0] == "moved after the step"
