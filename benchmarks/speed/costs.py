@@ -1,8 +1,6 @@
 """What instruments and longer runs cost, each as a ratio."""
 
 import functools
-import statistics
-import time
 import tracemalloc
 from collections.abc import Callable
 
@@ -10,22 +8,11 @@ import torch
 
 import rlcourse
 from benchmarks.speed.common import kept, table
+from benchmarks.speed.side_by_side import Job, ratio
 from rlcourse.core.replay import Replay, Transitions
 from rlcourse.debug import KLTrace, TargetAudit
 
-Job = Callable[[], object]
 WATCHED = {"ppo": 20_000, "a2c": 20_000, "trpo": 20_000, "dqn": 40_000, "td3": 8_000, "sac": 8_000}
-
-
-def ratio(work: Job, baseline: Job, pairs: int) -> float:
-    """The median over pairs that are timed in turn, so that a busy machine slows both."""
-
-    def seconds(job: Job) -> float:
-        start = time.process_time()
-        job()
-        return time.process_time() - start
-
-    return statistics.median(seconds(work) / seconds(baseline) for _ in range(pairs))
 
 
 def train(algo: str, steps: int, watched: bool = False) -> None:
@@ -34,9 +21,9 @@ def train(algo: str, steps: int, watched: bool = False) -> None:
     instrument.table()
 
 
-def instrument_cost(algo: str) -> float:
+def instrument_cost(algo: str, watched: bool = True) -> float:
     run = functools.partial(train, algo, WATCHED[algo])
-    return ratio(functools.partial(run, watched=True), run, 15)
+    return ratio(functools.partial(run, watched=watched), run)
 
 
 def draws(size: int) -> Job:
@@ -69,7 +56,7 @@ LONGER: dict[str, tuple[Callable[[int], Job], int]] = {
 
 def ten_times(name: str) -> float:
     make, size = LONGER[name]
-    return ratio(make(10 * size), make(size), 3)
+    return ratio(make(10 * size), make(size))
 
 
 def memory_growth(algo: str) -> float:
@@ -89,6 +76,9 @@ def measure(algos: list[str]) -> str:
         for algo in WATCHED
         if algo in algos
     ]
+    rows.append(
+        ["`ppo` against itself, as a control", f"{kept(instrument_cost, 'ppo', False):.2f}"]
+    )
     for name, (_, size) in LONGER.items():
         rows.append([f"{name.format(10 * size)}, against a tenth", f"{kept(ten_times, name):.1f}"])
     for algo in ("ppo", "dqn"):
