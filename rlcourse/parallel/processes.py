@@ -1,6 +1,7 @@
 """Workers as processes."""
 
 import contextlib
+import io
 import multiprocessing
 import os
 import pickle
@@ -100,7 +101,7 @@ def _serve(number: int, pipe: Any) -> None:
     """A worker's whole life."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us too; the parent decides
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    os.dup2(2, 1)  # an env may print, and the parent's output may have to be JSON
+    _print_lines_to_stderr()
     os.environ["OMP_NUM_THREADS"] = "1"
     # Only an error of the pipe ends this block: the parent has closed its end.
     with contextlib.suppress(EOFError, OSError):
@@ -119,9 +120,20 @@ def _serve(number: int, pipe: Any) -> None:
                         break
         except BaseException as error:
             pipe.send(Failure.of(error))
-    with contextlib.suppress(Exception):
-        sys.stdout.flush()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
     os._exit(0)  # a tidy exit takes most of a second once torch is loaded
+
+
+def _print_lines_to_stderr() -> None:
+    """An env may print, and the parent's output may have to be JSON."""
+    os.dup2(2, 1)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # One write a line. With no buffer (`python -u`), two workers' lines would mix, and
+            # with a full one, a crash would lose the lines that explain it.
+            stream.reconfigure(line_buffering=True, write_through=False)
 
 
 def _die_with_parent() -> None:

@@ -85,6 +85,39 @@ def test_a_failure_is_told_while_another_worker_hangs(backend, request_, words, 
     assert running_workers(psutil.Process()) == []
 
 
+PRINTERS = """
+import os, sys
+from rlcourse.parallel import starting
+from rlcourse.parallel.workers import start_workers
+
+def work(number, stream=sys.argv[1]):
+    while (text := (yield)) != "crash":
+        print(text, end="", file=getattr(sys, stream))
+    os._exit(3)
+
+starting.FORK &= "spawn" not in sys.argv
+with start_workers("local", 2, work) as workers:
+    for number, text in [(0, "ze"), (1, "one\\n"), (0, "ro\\n"), (0, "unfinished")]:
+        workers.ask(number, text)
+        workers.answer()
+    workers.ask(1, "crash")
+"""
+
+
+@pytest.mark.parametrize(
+    ("words", "unbuffered"),
+    [("stdout", "1"), ("stdout", ""), ("stderr", "1"), ("stdout spawn", "1")],
+)
+def test_workers_print_whole_lines_and_a_crash_loses_none(words, unbuffered):
+    done = subprocess.run(
+        [sys.executable, "-c", PRINTERS, *words.split()],
+        env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+        capture_output=True,
+        timeout=PATIENCE,
+    )
+    assert (done.stdout, done.stderr.splitlines()) == (b"", [b"one", b"zero", b"unfinished"])
+
+
 def test_what_cannot_be_sent_is_refused():
     lock = threading.Lock()
     with pytest.raises(rlcourse.UsageError, match="Cannot send your env or rules to a worker"):
