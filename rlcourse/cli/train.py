@@ -18,9 +18,12 @@ from rlcourse.parallel.starting import start_server_early
 if TYPE_CHECKING:
     from rlcourse.runs.run import Run
 
+# Spelled out, since reading an algorithm's settings would import torch.
+_WITH_WORKERS = {"a3c", "nav-a3c", "gail", "--workers"}
+
 
 def main(argv: list[str]) -> int:
-    if {"a3c", "nav-a3c", "gail"} & set(map(str.lower, argv)):
+    if any(word.lower().split("=")[0] in _WITH_WORKERS for word in argv):
         expect_workers(argv)
     settings = vars(_parser(config_named_in(argv)).read(argv))
     algo, out, as_json = (settings.pop(name) for name in ("algo", "out", "json"))

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from rlcourse import algos
+from rlcourse.cli import train
 from rlcourse.parallel import starting
 from rlcourse.parallel.workers import start_workers
 from tests.parallel.test_workers import PATIENCE
@@ -122,6 +124,8 @@ sys.exit(main(sys.argv[1:]))
     ("words", "first"),
     [
         ("train A3C --steps 200", [b"early"]),
+        ("train trpo --steps 200 --workers=2", [b"early"]),
+        ("train trpo --steps 200", []),
         ("sweep ppo --seeds 1 --steps 200", [b"early"]),
         ("train a3c --steps 200 --backend threads", []),
         ("train ppo --steps 200", []),
@@ -131,3 +135,10 @@ def test_a_command_with_workers_starts_their_server_before_it_imports_torch(word
     command = [sys.executable, "-c", COMMAND, *words.split()]
     done = subprocess.run(command, capture_output=True, timeout=PATIENCE, check=True)
     assert done.stderr.split()[:1] == first
+
+
+def test_the_command_knows_each_algorithm_that_usually_has_workers():
+    usual = {name: getattr(algos.module_of(name).Config(), "workers", 1) for name in algos.NAMES}
+    assert {name for name, count in usual.items() if count > 1} == train._WITH_WORKERS - {
+        "--workers"
+    }
