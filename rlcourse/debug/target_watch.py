@@ -32,11 +32,7 @@ class Fit(NamedTuple):
 
 def _finite(values: np.ndarray) -> np.ndarray:
     # A buffer may hold infinities on purpose, as an attention mask does.
-    return (
-        values
-        if math.isfinite(np.add.reduce(values))
-        else np.nan_to_num(values, posinf=0, neginf=0)
-    )
+    return values if math.isfinite(values.sum()) else np.nan_to_num(values, posinf=0, neginf=0)
 
 
 class Watch:
