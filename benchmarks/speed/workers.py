@@ -14,6 +14,7 @@ from benchmarks.speed.common import ROOT, kept, table
 from rlcourse.algos import module_of
 
 PAIRS = 5
+LONG = 600_000  # four times the steps of a default A3C run
 
 
 def seconds(what: str, workers: int) -> float:
@@ -38,19 +39,22 @@ def one_and_two(what: str, pair: int) -> list[list[float]]:
     return [in_a_new_program(what, workers) for workers in (1, 2)]
 
 
-def as_commands(what: str, pair: int) -> list[list[float]]:
+def as_commands(what: str, pair: int, *flags: object) -> list[list[float]]:
     """For one worker and two: the seconds from start to exit, and those less the imports."""
     words = ["train", "a3c", "--mode", what, "--workers"]
     if what == "sweep":
         words = ["sweep", "ppo", "--seeds", "8", "--jobs"]
     with tempfile.TemporaryDirectory() as folder:
         imports, _ = timed(folder, *words[:2], "--help")
-        whole = [timed(folder, *words, count, "--out", count)[0] for count in (1, 2)]
+        whole = [timed(folder, *words, count, *flags, "--out", count)[0] for count in (1, 2)]
     return [[x, x - imports] for x in whole]
 
 
 def ratios_of(what: str, pair: int) -> np.ndarray:
-    return np.concatenate([np.divide(*kept(f, what, pair)) for f in (as_commands, one_and_two)])
+    ratios = [np.divide(*kept(f, what, pair)) for f in (as_commands, one_and_two)]
+    if what != "sweep":
+        ratios.append(np.divide(*kept(as_commands, what, pair, "--steps", LONG))[:1])
+    return np.concatenate(ratios)
 
 
 def measure(algos: list[str]) -> str:
@@ -61,7 +65,8 @@ def measure(algos: list[str]) -> str:
         ratios = np.array([ratios_of(what, pair) for pair in range(PAIRS)])
         cells = [f"**{np.median(x):.2f}** ({x.min():.1f} to {x.max():.1f})" for x in ratios.T]
         rows.append([name, *cells])
-    return table("Work | Command | Less its imports | First call | Next call", rows)
+    header = f"Work | Command | Less its imports | First call | Next call | Command, {LONG:,} steps"
+    return table(header, [row + [""] * (6 - len(row)) for row in rows])
 
 
 if __name__ == "__main__":
