@@ -16,7 +16,7 @@ import rlcourse
 # The algorithm and a flag, the env, the return to reach, and how many seeds. Teams take minutes.
 TARGETS = [
     *((algo, "CartPole-v1", 475, 20) for algo in ("reinforce", "a2c", "trpo", "ppo", "dqn")),
-    *((f"a3c --mode {mode}", "CartPole-v1", 475, 10) for mode in ("data", "gradients", "hogwild")),
+    *((f"a3c --mode {mode}", "CartPole-v1", 475, 50) for mode in ("data", "gradients", "hogwild")),
     ("trpo --workers 2", "CartPole-v1", 475, 10),
     *((algo, "Pendulum-v1", -250, 20) for algo in ("trpo", "ppo")),
     *((algo, "Pendulum-v1", -200, 20) for algo in ("ddpg", "td3", "sac-v1", "sac")),
