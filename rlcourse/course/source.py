@@ -57,6 +57,10 @@ class Source:
         statement = self.definition(name)
         return "\n".join(self.text.split("\n")[self.span(statement)]) if statement else ""
 
+    def where(self, line: int) -> str:
+        """A line of this text, named as the learner sees it."""
+        return f"{Path(self.filename).name}, line {line}"
+
     def needed(self, name: str) -> list[ast.stmt]:
         """The top-level statements that `name` depends on, in their order."""
         if name not in self._needed:
