@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from rlcourse.cli import COMMANDS, main
-from rlcourse.cli.start import lab_command
+from rlcourse.cli.lab import lab_command
 from rlcourse.course.syllabus import all_exercises, find_lesson, lessons
 from rlcourse.course.workspace import Workspace
 

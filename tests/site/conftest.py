@@ -1,7 +1,11 @@
+import json
 import os
 import shutil
+import sys
+import time
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -37,3 +41,31 @@ def page(browser, complaints):
     page.on("pageerror", lambda error: complaints.append(f"{page.url}: {error}"))
     page.on("console", lambda m: m.type == "error" and complaints.append(f"{page.url}: {m.text}"))
     return page
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """`rlcourse start`, for a user whose own Jupyter settings would listen on every address."""
+    folders = {f"JUPYTER_{x}_DIR": str(tmp_path / x) for x in ("CONFIG", "DATA", "RUNTIME")}
+    (tmp_path / "CONFIG").mkdir()
+    settings = {"ServerApp": {"ip": "0.0.0.0"}, "LabApp": {"open_browser": False}}
+    (tmp_path / "CONFIG" / "jupyter_server_config.json").write_text(json.dumps(settings))
+    log = tmp_path / "lab.log"
+    with log.open("w") as file:
+        process = psutil.Popen(
+            [sys.executable, "-m", "rlcourse", "start"],
+            env=os.environ | folders,
+            stdout=file,
+            stderr=file,
+        )
+    try:
+        deadline = time.monotonic() + 120
+        while "is running at" not in log.read_text():
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield json.loads(next((tmp_path / "RUNTIME").glob("jpserver-*.json")).read_text())
+    finally:
+        if process.poll() is None:
+            for each in [*process.children(recursive=True), process]:
+                each.kill()
+        process.wait()

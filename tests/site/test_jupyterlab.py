@@ -2,10 +2,8 @@
 
 import ipaddress
 import json
-import os
 import subprocess
 import sys
-import time
 import urllib.error
 import urllib.request
 
@@ -20,31 +18,6 @@ COMMAND = [sys.executable, "-m", "rlcourse"]
 ANSWER = """%%exercise discounted_return
 def discounted_return(rewards, gamma):
     return sum(gamma ** (t + {late}) * reward for t, reward in enumerate(rewards))"""
-
-
-@pytest.fixture
-def lab(tmp_path):
-    """`rlcourse start`, for a user whose own Jupyter settings would listen on every address."""
-    folders = {f"JUPYTER_{x}_DIR": str(tmp_path / x) for x in ("CONFIG", "DATA", "RUNTIME")}
-    (tmp_path / "CONFIG").mkdir()
-    settings = {"ServerApp": {"ip": "0.0.0.0"}, "LabApp": {"open_browser": False}}
-    (tmp_path / "CONFIG" / "jupyter_server_config.json").write_text(json.dumps(settings))
-    log = tmp_path / "lab.log"
-    with log.open("w") as file:
-        process = psutil.Popen(
-            [*COMMAND, "start"], env=os.environ | folders, stdout=file, stderr=file
-        )
-    try:
-        deadline = time.monotonic() + 120
-        while "is running at" not in log.read_text():
-            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
-            time.sleep(0.2)
-        yield json.loads(next((tmp_path / "RUNTIME").glob("jpserver-*.json")).read_text())
-    finally:
-        if process.poll() is None:
-            for each in [*process.children(recursive=True), process]:
-                each.kill()
-        process.wait()
 
 
 def status():
