@@ -18,6 +18,7 @@ class Result:
     status: Status
     message: str = ""
     mistake: str | None = None
+    case: int | None = None  # the number, from 1, of the case that the message is about
 
     def as_json(self) -> dict[str, Any]:
         return {

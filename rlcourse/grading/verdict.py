@@ -22,10 +22,13 @@ _NOTHING: Plain = {"kind": "other", "text": "nothing"}
 def verdict(job: Job, reply: dict[str, Any]) -> Result:
     exercise, check = job.exercise, check_of(job.exercise)
     cases = _cases(exercise, job.seed)
+    number, case = 0, None
 
     def result(status: Status, lines: list[str], mistake: str | None = None) -> Result:
         see = f'See "{exercise.section}" in lesson {exercise.lesson.number}: {exercise.link}'
-        return Result(exercise, status, "\n".join([*lines, see]), mistake)
+        return Result(
+            exercise, status, "\n".join([*lines, see]), mistake, number + 1 if case else None
+        )
 
     if stopped := reply.get("stopped"):
         why = {
