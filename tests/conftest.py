@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from rlcourse.course.workspace import VARIABLE
+from tests.kernel import Kernel
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -25,3 +26,12 @@ def away_from_real_workspaces(tmp_path, monkeypatch):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def kernel(tmp_path, monkeypatch, away_from_real_workspaces):
+    """A new kernel, working in `tmp_path`."""
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / ".ipython"))
+    started = Kernel(tmp_path)
+    yield started
+    started.close()

@@ -1,21 +1,27 @@
-"""Write `exercises/` from `solutions/`, and refresh the notebooks' exercise and first cells.
+"""Write `exercises/` from `solutions/`, and refresh the notebooks' generated cells.
 
 python -m tools.starters [LESSON ...]
 """
 
 import ast
+import re
 import sys
 from pathlib import Path
 
 import nbformat
 
 from rlcourse.core.files import write_atomically
+from rlcourse.course.notebooks import MAGIC, exercise_name, has_tag
 from rlcourse.course.source import Source, bound_names
-from rlcourse.course.syllabus import MATERIAL, Lesson, find_lesson, lessons
+from rlcourse.course.syllabus import MATERIAL, Lesson, Prediction, find_lesson, lessons
 from tools import cloud
 
 GIVEN = "# given"  # on the `def` line of a method that the starter keeps
-MAGIC = "%%exercise "
+QUESTION = "question"  # the tag of the cell that is written above each `lesson.predict`
+EXPLANATION = "explanation"  # the tag of a cell that gives the last prediction's answer away
+PREDICT = re.compile(r'^lesson\.predict\("([\w-]+)"')
+FOLD = "<details><summary>Open this after you have predicted</summary>\n\n"
+END_OF_FOLD = "\n\n</details>"
 
 
 def starter(lesson: Lesson) -> str:
@@ -44,18 +50,34 @@ def notebook_path(lesson: Lesson) -> Path:
 
 
 def with_starters(lesson: Lesson) -> nbformat.NotebookNode:
-    """The lesson's notebook, with today's first cell, and today's starter in each exercise cell."""
+    """The lesson's notebook, with today's first cell, starters, questions and folds."""
     notebook = nbformat.read(notebook_path(lesson), as_version=4)
-    rest = [cell for cell in notebook.cells if not cloud.is_first_cell(cell)]
-    notebook.cells = [cloud.first_cell(cloud.repository()), *rest]
-    for number, cell in enumerate(notebook.cells):
-        cell.id = f"cell-{number}"
-    source = Source(starter(lesson), lesson.file)
+    source, cells = Source(starter(lesson), lesson.file), [cloud.first_cell(cloud.repository())]
     for cell in notebook.cells:
-        if cell.cell_type == "code" and cell.source.startswith(MAGIC):
-            name = cell.source.split()[1]
+        if cloud.is_first_cell(cell) or has_tag(cell, QUESTION):
+            continue
+        if name := exercise_name(cell.source):
             cell.source = f"{MAGIC}{name}\n{source.text_of(name)}"
+        elif asked := PREDICT.search(cell.source):
+            cells.append(_question(lesson.prediction(asked[1])))
+            cell.source = f'lesson.predict("{asked[1]}", "")  # your letter goes between the quotes'
+        elif cell.cell_type == "markdown" and has_tag(cell, EXPLANATION):
+            cell.source = f"{FOLD}{unfolded(cell.source)}{END_OF_FOLD}"
+        cells.append(cell)
+    for number, cell in enumerate(cells):
+        cell.id = f"cell-{number}"
+    notebook.cells = cells
     return notebook
+
+
+def unfolded(prose: str) -> str:
+    return prose.removeprefix(FOLD).removesuffix(END_OF_FOLD)
+
+
+def _question(prediction: Prediction) -> nbformat.NotebookNode:
+    choices = "\n".join(f"- **{choice.letter}.** {choice.says}" for choice in prediction.choices)
+    text = f"**Predict.** {prediction.question}\n\n{choices}"
+    return nbformat.v4.new_markdown_cell(text, metadata={"tags": [QUESTION]})
 
 
 def _empty(function: ast.FunctionDef, lines: list[str]) -> None:

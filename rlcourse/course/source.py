@@ -16,6 +16,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from rlcourse.course import renaming
+
 MAX_BYTES = 200_000
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -60,6 +62,12 @@ class Source:
     def where(self, line: int) -> str:
         """A line of this text, named as the learner sees it."""
         return f"{Path(self.filename).name}, line {line}"
+
+    def as_written(self, text: str) -> str:
+        """Code or a message from this file, with helpers under the names that their cells use."""
+        for name in {n for s in self.tree.body for n in bound_names(s)}:
+            text = renaming.undo(text, name)
+        return text
 
     def needed(self, name: str) -> list[ast.stmt]:
         """The top-level statements that `name` depends on, in their order."""

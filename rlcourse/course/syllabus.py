@@ -1,4 +1,4 @@
-"""The lessons and their exercises, read from one TOML file a lesson in `lessons/`."""
+"""The lessons, their exercises and predictions, from one TOML file a lesson in `lessons/`."""
 
 import functools
 import tomllib
@@ -34,11 +34,29 @@ class Exercise:
 
 
 @dataclass(frozen=True)
+class Choice:
+    letter: str
+    says: str
+    why: str  # why it is right, or wrong
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A question to answer before the cells that settle it."""
+
+    name: str
+    question: str
+    choices: tuple[Choice, ...]
+    right: str  # a letter
+
+
+@dataclass(frozen=True)
 class Lesson:
     number: str
     name: str
     title: str
     exercises: tuple[Exercise, ...]
+    predictions: tuple[Prediction, ...]
 
     @property
     def notebook(self) -> str:
@@ -56,6 +74,12 @@ class Lesson:
     def solution(self) -> Path:
         return MATERIAL / "solutions" / self.file
 
+    def prediction(self, name: str) -> Prediction:
+        by_name = {prediction.name: prediction for prediction in self.predictions}
+        if name not in by_name:
+            raise unknown("prediction", name, by_name)
+        return by_name[name]
+
 
 @functools.cache
 def lessons() -> tuple[Lesson, ...]:
@@ -67,8 +91,14 @@ def lessons() -> tuple[Lesson, ...]:
             Exercise(**entry | {"hints": tuple(entry["hints"])}, lesson_name=name)
             for entry in record["exercise"]
         )
-        found.append(Lesson(number, name, record["title"], exercises))
+        predictions = tuple(_prediction(**entry) for entry in record.get("prediction", []))
+        found.append(Lesson(number, name, record["title"], exercises, predictions))
     return tuple(found)
+
+
+def _prediction(name: str, question: str, right: str, **choices: dict[str, str]) -> Prediction:
+    listed = tuple(Choice(letter, **choice) for letter, choice in choices.items())
+    return Prediction(name, question, listed, right)
 
 
 def all_exercises() -> list[Exercise]:

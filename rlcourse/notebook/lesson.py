@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from rlcourse.core.errors import UsageError, unknown
-from rlcourse.course import answers
+from rlcourse.course import answers, predictions
 from rlcourse.course.source import Source, describe_syntax_error, shipped
 from rlcourse.course.syllabus import Exercise, find_lesson
 from rlcourse.course.workspace import Workspace
@@ -58,6 +58,10 @@ class Lesson:
     def solution(self, name: str) -> Markdown:
         """The worked answer. Your own file stays as it is."""
         return Markdown(f"```python\n{answers.solution(self._exercise(name))}\n```")
+
+    def predict(self, name: str, letter: str = "") -> Markdown:
+        """Commit to a prediction, and be told why it is right or wrong. The first one stands."""
+        return Markdown(predictions.commit(self._lesson, name, letter, Workspace.default()))
 
     def _run_cell(self, line: str, text: str) -> Grades | None:
         """%%exercise NAME: save the cell's answer to the exercise file, and grade the file's."""
