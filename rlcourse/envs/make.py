@@ -5,6 +5,7 @@ import warnings
 import gymnasium as gym
 
 from rlcourse.core.errors import UsageError, first_line, unknown
+from rlcourse.core.extras import install_command
 from rlcourse.core.settings import EnvSource
 from rlcourse.core.team_settings import team_id
 from rlcourse.envs.make_team import CLIMBING_GAME
@@ -45,5 +46,5 @@ def _from_id(env_id: str, render: bool) -> gym.Env:
             return gym.make(env_id, disable_env_checker=True)
     except (gym.error.Error, ImportError, TypeError, ValueError) as error:
         if "Box2D is not installed" in str(error):
-            raise UsageError(f'{env_id} needs Box2D: pip install "rlcourse[box2d]".') from error
+            raise UsageError(f"{env_id} needs Box2D. Run: {install_command('box2d')}") from error
         raise UsageError(f"Cannot make env {env_id!r}: {first_line(error)}.") from error

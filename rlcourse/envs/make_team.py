@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 
 from rlcourse.core.errors import UsageError, first_line, unknown
+from rlcourse.core.extras import install_command
 from rlcourse.core.settings import EnvSource
 from rlcourse.core.team_settings import team_id
 from rlcourse.envs.games import MatrixGame
@@ -41,8 +42,8 @@ def _from_id(name: str, render: bool) -> Any:
         import mpe2  # noqa: F401  (registers its tasks)
         import pettingzoo
     except ImportError as error:
-        message = f"The env {name!r} needs mpe2 and PettingZoo: install the extra [multi-agent]."
-        raise UsageError(message) from error
+        command = install_command("multi-agent")
+        raise UsageError(f"The env {name!r} needs mpe2 and PettingZoo. Run: {command}") from error
     from pettingzoo.env_registry.exceptions import PettingZooRegistryError
 
     try:

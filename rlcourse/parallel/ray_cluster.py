@@ -16,6 +16,7 @@ from unittest import mock
 import psutil
 
 from rlcourse.core.errors import UsageError, first_line
+from rlcourse.core.extras import install_command
 from rlcourse.core.processes import kill
 from rlcourse.parallel.cores import usable_cores
 from rlcourse.parallel.ray_defaults import CONNECT_SECONDS, kept_local, signals_kept, silenced
@@ -59,7 +60,7 @@ def import_ray() -> Any:
         with mock.patch.dict(os.environ):
             return importlib.import_module("ray")
     except ImportError as error:
-        raise UsageError('The ray backend needs Ray: pip install "rlcourse[ray]"') from error
+        raise UsageError(f"The ray backend needs Ray. Run: {install_command('ray')}") from error
     finally:
         sys.excepthook = hook
 

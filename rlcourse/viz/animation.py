@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from rlcourse.core.errors import UsageError
+from rlcourse.core.extras import install_command
 from rlcourse.core.files import write_atomically
 from rlcourse.core.nav_agent import NavAgent
 from rlcourse.core.settings import EnvSource
@@ -118,7 +119,8 @@ def frame_of(env: gym.Env) -> np.ndarray:
         modes = getattr(env, "metadata", {}).get("render_modes", ())
         frame: object = env.render() if "rgb_array" in modes else None
     except gym.error.DependencyNotInstalled as error:
-        raise UsageError("Drawing this env needs pygame-ce: install the extra [course].") from error
+        command = install_command("course")
+        raise UsageError(f"Drawing this env needs pygame-ce. Run: {command}") from error
     if not isinstance(frame, np.ndarray):
         raise UsageError('This env draws no frames. It needs the render mode "rgb_array".')
     # Shrunk at once, which bounds the memory of a long episode.

@@ -210,5 +210,5 @@ def test_misuse_is_explained(monkeypatch):
         with pytest.raises(rlcourse.UsageError, match=words):
             call()
     monkeypatch.setitem(sys.modules, "mpe2", None)
-    with pytest.raises(rlcourse.UsageError, match=r"extra \[multi-agent\]"):
+    with pytest.raises(rlcourse.UsageError, match=r'install.* "mpe2'):
         run.evaluate()

@@ -209,5 +209,5 @@ def test_writing_never_overwrites_and_leaves_nothing_half_done(hard_links, monke
 def test_without_h5py(monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     for call in (lambda: read_scenes(FIXTURE), lambda: write_scene(SCENE, "a.h5")):
-        with pytest.raises(UsageError, match=r"rlcourse\[scenes\]"):
+        with pytest.raises(UsageError, match=r'install.* "h5py'):
             call()

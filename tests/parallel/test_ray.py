@@ -23,14 +23,15 @@ import rlcourse
 from rlcourse import UsageError, WorkerError
 from rlcourse.algos.ppo import clipped_loss
 from rlcourse.cli import main
+from rlcourse.core.extras import install_command
 from rlcourse.parallel import pool, ray_cluster, ray_defaults, ray_workers
 from rlcourse.parallel.workers import start_workers
 from tests.parallel.test_sweep import FLAGS, HELD_ENV, TINY, living, numbers, stamps, wait_for
 
 try:
     ray = ray_cluster.import_ray()
-except UsageError:
-    pytest.skip('needs Ray: pip install "rlcourse[ray]"', allow_module_level=True)
+except UsageError as error:
+    pytest.skip(str(error), allow_module_level=True)
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals, or Ray's clusters")
 
@@ -141,7 +142,7 @@ def test_the_command_on_a_private_ray_survives_a_kill_and_ctrl_c(monkeypatch):
 def test_without_ray_the_extra_is_named(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "ray", None)
     assert main(["sweep", "ppo", "--seeds", "1", "--backend", "ray"]) == 2
-    assert 'pip install "rlcourse[ray]"' in capsys.readouterr().err
+    assert install_command("ray") in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("kind", ["closed", "silent", "no port", "a scheme"])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rlcourse.core.errors import UsageError, first_line
+from rlcourse.core.extras import install_command
 from rlcourse.envs.navigation.scene import MAX_FEATURE
 
 MAX_NUMBERS = 2**27  # in anything that is read at once
@@ -22,7 +23,7 @@ def library() -> Any:
     try:
         import h5py
     except ImportError as error:
-        raise UsageError('Scene dumps need h5py: pip install "rlcourse[scenes]".') from error
+        raise UsageError(f"Scene dumps need h5py. Run: {install_command('scenes')}") from error
     return h5py
 
 
