@@ -1,23 +1,21 @@
 """An exercise file made from a notebook that was handed in in its place."""
 
-import json
-import re
-
 from rlcourse.classroom.archives import Refused
+from rlcourse.core.errors import UsageError
+from rlcourse.course import notebooks
 from rlcourse.course.answers import is_untouched
-from rlcourse.course.source import MAX_BYTES, Source, describe_syntax_error, shipped
-from rlcourse.course.syllabus import Lesson
+from rlcourse.course.merging import merge
+from rlcourse.course.source import MAX_BYTES, describe_syntax_error, shipped
+from rlcourse.course.syllabus import Exercise, Lesson
 
 MAX_CELLS = 2000
-_MAGIC = re.compile(r"\s*%%exercise\b.*")
 
 
 def code_cells(content: bytes, name: str) -> list[str]:
     try:
-        cells = json.loads(content)["cells"]
-        code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+        code = notebooks.code_cells(content)
         size = len("".join(code).encode())
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
+    except ValueError as error:
         raise Refused(f"{name} is not a notebook that can be read.") from error
     if size > MAX_BYTES or len(code) > MAX_CELLS:
         limit = f"{MAX_BYTES // 1000} kB or {MAX_CELLS:,} cells"
@@ -26,21 +24,29 @@ def code_cells(content: bytes, name: str) -> list[str]:
 
 
 def exercise_file(cells: list[str], lesson: Lesson, notes: list[str]) -> bytes:
-    """The starter file, followed by the cells that were edited.
+    """The starter file, with the cells that were edited.
 
-    In the course's notebook only `%%exercise` cells count, as they do for the learner. In any other
-    notebook every cell does, though only what an answer needs is ever run.
+    In the course's notebook only `%%exercise` cells count, and each owns its helpers, as for the
+    learner. In any other every cell does, though only what an answer needs is ever run.
     """
-    marked = [cell[magic.end() :] for cell in cells if (magic := _MAGIC.match(cell))]
-    pieces = [shipped(lesson.starter).text]
-    for text in marked or [re.sub(r"(?m)^[%!].*", "", cell) for cell in cells]:
+    marked = [text for text in cells if notebooks.exercise_name(text)]
+    file, plain, owned = shipped(lesson.starter), [], dict[Exercise, str]()
+    for text in marked or cells:
         try:
-            cell = Source(text, "cell")
+            cell = notebooks.cell_source(text)
         except SyntaxError as error:
             if any(exercise.name in text for exercise in lesson.exercises):
                 notes.append(" ".join(describe_syntax_error(error, "A notebook cell").split()))
             continue
         defined = [exercise for exercise in lesson.exercises if cell.definition(exercise.name)]
-        if not (defined and all(is_untouched(cell, exercise) for exercise in defined)):
-            pieces.append(cell.text)
-    return "\n\n".join(pieces).encode()
+        edited = [exercise for exercise in defined if not is_untouched(cell, exercise)]
+        if named := [e for e in edited if e.name == notebooks.exercise_name(text)]:
+            owned[named[0]] = cell.text
+        elif edited or not defined:
+            plain.append(cell.text)
+    for exercise, text in owned.items():
+        try:
+            file = merge(file, text, exercise)
+        except UsageError:
+            plain.append(text)
+    return "\n\n".join([file.text, *plain]).encode()

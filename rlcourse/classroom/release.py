@@ -22,7 +22,7 @@ from rlcourse.core.errors import UsageError
 from rlcourse.core.files import write_atomically
 from rlcourse.core.version import __version__
 from rlcourse.course import workspace
-from rlcourse.course.syllabus import MATERIAL
+from rlcourse.course.supply import material
 
 
 class Bundle(NamedTuple):
@@ -54,11 +54,10 @@ def release(assignment: Assignment, out: Path, notes: list[str]) -> list[Bundle]
 def _bundle(
     assignment: Assignment, key: Key, student: Student, name: str, sheet: str, stamp: bytes
 ) -> bytes:
-    files = {"README.md": sheet.encode()}
-    files[workspace.MARKER] = json.dumps({"format": workspace.FORMAT}).encode()
-    for lesson in assignment.lessons:
-        for part in (f"exercises/{lesson.file}", f"notebooks/{lesson.notebook}"):
-            files[part] = (MATERIAL / part).read_bytes()
+    files = {part: data for lesson in assignment.lessons for part, data in material(lesson).items()}
+    copied = {part: workspace.digest(data) for part, data in files.items()}
+    files[workspace.MARKER] = json.dumps({"format": workspace.FORMAT, "copied": copied}).encode()
+    files["README.md"] = sheet.encode()
     with tempfile.TemporaryDirectory(prefix="rlcourse-") as scratch:
         write_cases(assignment, key, student, Path(scratch))
         for path in filter(Path.is_file, sorted(Path(scratch).rglob("*"))):

@@ -17,6 +17,8 @@ COMMANDS = {
     "grade": "Grade an exercise file, or a folder of them.",
     "hint": "Show the next hint for an exercise.",
     "solution": "Show the worked answer to an exercise.",
+    "history": "List every version of an answer that was saved or graded.",
+    "restore": "Put an earlier version of an answer back.",
     "reset": "Give a lesson a fresh exercise file, and keep the old one.",
     "train": "Train an agent, and save the run.",
     "sweep": "Train many seeds and settings on all cores, or resume doing so.",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rlcourse.cli.arguments import Parser, path
 from rlcourse.core.errors import UsageError
-from rlcourse.course.syllabus import find_lesson
+from rlcourse.course.syllabus import find_lesson, lessons
 from rlcourse.course.workspace import Workspace
 from rlcourse.grading.grade import Task, grade, tasks_in
 from rlcourse.grading.result import Result
@@ -49,12 +49,17 @@ def _target(given: Path | None, workspace: Workspace | None) -> Path:
 
 def _watch(tasks: list[Task], workspace: Workspace | None) -> None:
     graded: dict[Path, bytes] = {}
+    files = set(dict(tasks))
+    lesson_files = {lesson.file for lesson in lessons()}
     while True:
         now = dict(graded)
-        for file in dict(tasks):
+        modules = {p for file in files for p in file.parent.glob("*.py")} - files
+        for file in files | {p for p in modules if p.name not in lesson_files}:
             with contextlib.suppress(OSError):  # some editors remove a file as they save it
                 now[file] = file.read_bytes()
-        if changed := [task for task in tasks if now.get(task[0]) != graded.get(task[0])]:
+        saved = {file for file in now if now[file] != graded.get(file)}
+        # Any answer may import a module of the learner's own.
+        if changed := [task for task in tasks if task[0] in saved or saved - files]:
             _print(grade(changed, workspace))
             print(f"{time.strftime('%X')} Waiting for you to save. Ctrl-C stops.\n", flush=True)
         graded = now

@@ -1,6 +1,6 @@
 """Committing to a prediction. Nothing is revealed before that."""
 
-from rlcourse.course.syllabus import Lesson
+from rlcourse.course.syllabus import Choice, Lesson, Prediction
 from rlcourse.course.workspace import Workspace
 
 
@@ -16,11 +16,13 @@ def commit(lesson: Lesson, name: str, letter: str, workspace: Workspace) -> str:
     if not first:
         workspace.remember("predictions", {key: letter})
 
-    mine, right = choices[letter], choices[prediction.right]
-    if mine is right:
-        parts = [f"✓ **{letter} is right.** {mine.why}"]
-    else:
-        parts = [f"✗ **Not {letter}.** {mine.why}", f"**It is {right.letter}.** {right.why}"]
-    if first in choices and first != letter:
-        parts.append(f"Your first prediction was {first}.")
-    return "\n\n".join(parts)
+    again = f"\n\nYour first prediction was {first}." * (first in choices and first != letter)
+    return feedback(prediction, choices[letter]) + again
+
+
+def feedback(prediction: Prediction, choice: Choice) -> str:
+    """Markdown: why this choice is right, or why it is wrong and another is right."""
+    (right,) = (x for x in prediction.choices if x.letter == prediction.right)
+    if choice == right:
+        return f"✓ **{choice.letter} is right.** {choice.why}"
+    return f"✗ **Not {choice.letter}.** {choice.why}\n\n**It is {right.letter}.** {right.why}"

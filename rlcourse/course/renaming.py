@@ -46,7 +46,9 @@ def _edits(
         found = re.compile(rf"\b{name}\b".encode()).search(lines[node.lineno - 1], node.col_offset)
         return (node.lineno, *found.span(), new) if found else (node.lineno, 0, 0, "")
 
-    match None if hidden else node:
+    match node:
+        case _ if hidden:
+            pass
         case ast.Name(id=found) if found == name:
             yield node.lineno, node.col_offset, node.col_offset + len(name.encode()), new
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() if node.name == name:
@@ -60,9 +62,10 @@ def _edits(
         case ast.alias(found, alias) if (alias or found) == name:
             yield node.lineno, node.col_offset, node.end_col_offset or 0, f"{found} as {new}"
 
-    scope = isinstance(node, _FUNCTIONS | ast.ClassDef)
-    body = (node.body if isinstance(node.body, list) else [node.body]) if scope else []  # type: ignore[attr-defined]
-    shadowed = scope and _is_local(name, node, body)
+    body: list[ast.AST] = []
+    if isinstance(node, _FUNCTIONS | ast.ClassDef):
+        body += node.body if isinstance(node.body, list) else [node.body]
+    shadowed = _is_local(name, node, body)
     for child in ast.iter_child_nodes(node):
         if child not in body:
             yield from _edits(child, name, new, lines, hidden)

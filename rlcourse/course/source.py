@@ -13,8 +13,9 @@ import symtable
 import sys
 import types
 import warnings
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlcourse.course import renaming
 
@@ -22,12 +23,24 @@ MAX_BYTES = 200_000
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
+class Place(NamedTuple):
+    """Where a statement of a file stands in the notebook cell that it came from."""
+
+    title: str
+    filename: str  # by which `linecache` knows the cell
+    shift: int  # its line in the cell, less its line in the file
+
+
 class Source:
-    """Python text, parsed. Raises SyntaxError if it is not valid."""
+    """Python text, parsed. Raises SyntaxError if it is not valid.
+
+    Attributes:
+        places: For statements that the learner sees in a cell, so that errors point there.
+    """
 
     def __init__(self, text: str, filename: str) -> None:
         self.filename = filename
-        self._needed: dict[str, list[ast.stmt]] = {}
+        self.places: dict[ast.stmt, Place] = {}
         try:
             self.text, self.tree = text, _parse(text, filename)
         except IndentationError:
@@ -61,41 +74,58 @@ class Source:
 
     def where(self, line: int) -> str:
         """A line of this text, named as the learner sees it."""
+        for statement, place in self.places.items():
+            if self.span(statement).start < line <= self.span(statement).stop:
+                return f"{place.title}, line {line + place.shift}"
         return f"{Path(self.filename).name}, line {line}"
 
     def as_written(self, text: str) -> str:
         """Code or a message from this file, with helpers under the names that their cells use."""
-        for name in {n for s in self.tree.body for n in bound_names(s)}:
+        for name in bound_names(self.tree):
             text = renaming.undo(text, name)
         return text
 
-    def needed(self, name: str) -> list[ast.stmt]:
-        """The top-level statements that `name` depends on, in their order."""
-        if name not in self._needed:
-            self._needed[name] = self._find_needed(name)
-        return list(self._needed[name])
+    def needed(self, *names: str, without: Collection[str] = ()) -> list[ast.stmt]:
+        """The top-level statements that these names depend on, in their order.
 
-    def _find_needed(self, name: str) -> list[ast.stmt]:
-        body = self.tree.body
-        imported = {n for s in body if is_import(s) for n in bound_names(s)}
-        affects = {s: bound_names(s) | (_touched_names(s) - imported) for s in body}
-        names, chosen = {name, "*"}, set[ast.stmt]()
-        while more := [s for s in body if s not in chosen and affects[s] & names]:
+        Names in `without` are not followed.
+        """
+        wanted, chosen = {*names, "*"}, set[ast.stmt]()
+        while more := [s for s, x in self._affects.items() if s not in chosen and x & wanted]:
             chosen.update(more)
-            names.update(*map(_global_reads, more))
-        return [s for s in body if s in chosen]
+            wanted.update(*(global_names(s).difference(without) for s in more))
+        return [s for s in self.tree.body if s in chosen]
 
-    def load(self, name: str) -> Any:
-        """Run what `name` needs, in a module of its own, and return it."""
+    @functools.cached_property
+    def _affects(self) -> dict[ast.stmt, set[str]]:
+        imported = bound_names(*filter(is_import, self.tree.body))
+        return {s: bound_names(s) | (touched_names(s) - imported) for s in self.tree.body}
+
+    @functools.cached_property
+    def meanings(self) -> frozenset[str]:
+        return frozenset(map(meaning, self.tree.body))
+
+    def run(self, *names: str) -> dict[str, Any]:
+        """Run what these names need, in a module of its own, and return its variables."""
         module = types.ModuleType(f"exercise_{Path(self.filename).stem}")
         module.__file__ = self.filename
         sys.modules[module.__name__] = module  # dataclasses look their module up
         linecache.checkcache(self.filename)
-        code = ast.Module(self.needed(name), type_ignores=[])
-        exec(compile(code, self.filename, "exec"), vars(module))
-        if name not in vars(module):
+        futures = list(filter(is_future, self.tree.body))
+        for statement in self.needed(*names):
+            filename = self.filename
+            if place := self.places.get(statement):
+                filename = place.filename
+                statement = ast.increment_lineno(copy.deepcopy(statement), place.shift)
+            code = ast.Module([*futures, statement], type_ignores=[])
+            exec(compile(code, filename, "exec"), vars(module))
+        return vars(module)
+
+    def load(self, name: str) -> Any:
+        """The function or class of this name."""
+        if name not in (variables := self.run(name)):
             raise NameError(f"{Path(self.filename).name} does not define {name}")
-        return vars(module)[name]
+        return variables[name]
 
 
 @functools.cache
@@ -124,23 +154,29 @@ def is_import(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Import | ast.ImportFrom)
 
 
-def bound_names(node: ast.AST) -> set[str]:
-    """The module-level names that a statement assigns. "*" stands for an import of all."""
-    match node:
-        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-            return {node.name}
-        case ast.ImportFrom(module="__future__"):
-            return {"*"}
-        case ast.alias():
-            return {(node.asname or node.name).partition(".")[0]}
-        case ast.Name(ctx=ast.Store()):
-            return {node.id}
-        case ast.comprehension():
-            return set()
-    return set[str]().union(*map(bound_names, ast.iter_child_nodes(node)))
+def is_future(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
 
 
-def _touched_names(statement: ast.stmt) -> set[str]:
+def bound_names(*nodes: ast.AST) -> set[str]:
+    """The module-level names that statements assign. "*" stands for an import of all."""
+    names = set()
+    for node in nodes:
+        match node:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                names.add(node.name)
+            case ast.ImportFrom(module="__future__"):
+                names.add("*")
+            case ast.alias():
+                names.add((node.asname or node.name).partition(".")[0])
+            case ast.Name(ctx=ast.Store()):
+                names.add(node.id)
+            case _ if not isinstance(node, ast.comprehension):
+                names |= bound_names(*ast.iter_child_nodes(node))
+    return names
+
+
+def touched_names(statement: ast.stmt) -> set[str]:
     """Names whose object the statement may change: `table[0] = 1`, `table.append(1)`."""
     names = set()
     for node in [] if isinstance(statement, Definition) else ast.walk(statement):
@@ -154,13 +190,15 @@ def _touched_names(statement: ast.stmt) -> set[str]:
     return names
 
 
-def _global_reads(statement: ast.stmt) -> set[str]:
+@functools.lru_cache(maxsize=1000)
+def global_names(statement: ast.stmt) -> frozenset[str]:
+    """The module-level names that a statement uses or assigns, in its functions' bodies too."""
     names, tables = set(), [symtable.symtable(ast.unparse(statement), "<statement>", "exec")]
     while tables:
         table = tables.pop()
         names |= {s.get_name() for s in table.get_symbols() if s.is_global()}
         tables += table.get_children()
-    return names
+    return frozenset(names)
 
 
 def _parse(text: str, filename: str) -> ast.Module:

@@ -1,19 +1,17 @@
 """A learner's own copy of the notebooks and exercises. See docs/formats.md."""
 
-import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rlcourse.core.errors import UsageError
-from rlcourse.core.files import unused_name, write_atomically
-from rlcourse.course.syllabus import MATERIAL, Lesson, lessons
+from rlcourse.core.files import unused_name, write_atomically, writing_to
+from rlcourse.course.syllabus import Lesson
 
-FORMAT = 1
+FORMAT = 2
 MARKER = ".rlcourse-workspace.json"
 VARIABLE = "RLCOURSE_WORKSPACE"
 
@@ -47,69 +45,34 @@ class Workspace:
     def exercise_file(self, lesson: Lesson) -> Path:
         return find_file(self.root / "exercises", lesson.file)
 
-    def fill(self) -> dict[str, list[str]]:
-        """Copy the material in. Returns the files "added", "updated", and "kept" though outdated.
-
-        A file is replaced only if it is, byte for byte, what an earlier call put there.
-        """
-        if self.root.resolve() == MATERIAL:
-            raise UsageError(f"{self.root} holds the course's originals. Choose another folder.")
-        done: dict[str, list[str]] = {"added": [], "updated": [], "kept": []}
-        names = [f"notebooks/{x.notebook}" for x in lessons()]
-        names += [f"exercises/{x.file}" for x in lessons()]
-        with self._writing():
-            copied = self.recall("copied")
-            for name in names:
-                content = (MATERIAL / name).read_bytes()
-                path = find_file((self.root / name).parent, Path(name).name)
-                theirs = digest(path.read_bytes()) if path.exists() else None
-                if theirs != digest(content):
-                    if theirs is None or theirs == copied.get(name):
-                        write_atomically(path, content)
-                        done["updated" if theirs else "added"].append(name)
-                    elif copied.get(name) != digest(content):
-                        done["kept"].append(name)
-                copied[name] = digest(content)
-            self.remember("copied", copied)
-        return done
-
-    def write_exercise_file(self, lesson: Lesson, text: str | bytes, *, keep: bool) -> Path | None:
-        """Replace the lesson's file. With `keep`, returns where the old one went."""
-        path, backup = self.exercise_file(lesson), None
-        with self._writing():
+    def write(self, path: Path, content: str | bytes, *, keep: bool = False) -> Path | None:
+        """Replace one of its files. With `keep`, returns where the old one went."""
+        backup = None
+        with writing_to(self.root):
             if keep and path.exists():
-                backup = unused_name(self.root / "backups" / lesson.file)
+                backup = unused_name(self.root / "backups" / path.name)
                 write_atomically(backup, path.read_bytes())
-            write_atomically(path, text)
+            write_atomically(path, content)
         return backup
 
     def recall(self, topic: str) -> dict[str, Any]:
-        """What the marker file holds on "copied", "cells", "hints" or "results"."""
+        """What the marker file holds on "copied", "cells", "hints", "predictions" or "results"."""
         return self._record().get(topic, {})
 
     def remember(self, topic: str, entries: dict[str, Any]) -> None:
         record = self._record()
         record[topic] = record.get(topic, {}) | entries
-        with self._writing():
-            write_atomically(self.root / MARKER, json.dumps({"format": FORMAT} | record, indent=1))
+        self.write(self.root / MARKER, json.dumps({"format": FORMAT} | record, indent=1))
 
     def _record(self) -> dict[str, dict[str, Any]]:
         try:
             record = json.loads((self.root / MARKER).read_bytes())
             newer = record["format"] > FORMAT
         except (OSError, ValueError, LookupError, TypeError):
-            return {}  # it holds no answer, and without it every file counts as edited
+            return {}  # no answer is only here, and without it every file counts as edited
         if newer:
             raise UsageError(f"{self.root} was made by a newer rlcourse. Upgrade rlcourse.")
         return {topic: entries for topic, entries in record.items() if isinstance(entries, dict)}
-
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            message = f"Cannot write to {self.root}: {error.strerror}. Choose another folder."
-            raise UsageError(message) from error
 
 
 def find_file(folder: Path, name: str) -> Path:

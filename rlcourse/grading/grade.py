@@ -1,16 +1,19 @@
 """Grading exercise files. Torch is imported only when there is an answer to run."""
 
 import contextlib
+import dataclasses
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rlcourse.core.errors import UsageError, unknown
-from rlcourse.core.version import __version__
 from rlcourse.course.answers import is_untouched
-from rlcourse.course.source import Source, describe_syntax_error, meaning
+from rlcourse.course.history import History
+from rlcourse.course.merging import extract
+from rlcourse.course.source import Source, describe_syntax_error
 from rlcourse.course.syllabus import Exercise, lessons
-from rlcourse.course.workspace import Workspace, digest, find_file
+from rlcourse.course.workspace import Workspace, find_file
+from rlcourse.grading.fingerprint import fingerprint
 from rlcourse.grading.judging import judge, judge_in_child
 from rlcourse.grading.launch import FORK
 from rlcourse.grading.result import STATUSES, Result
@@ -37,22 +40,27 @@ def tasks_in(path: Path) -> list[Task]:
 
 
 def grade(
-    tasks: Sequence[Task], workspace: Workspace | None = None, *, reuse: bool = False
+    tasks: Sequence[Task],
+    workspace: Workspace | None = None,
+    *,
+    reuse: bool = False,
+    read: Callable[[Path], Source] = Source.read,
 ) -> list[Result]:
     """A result for each task.
 
-    A workspace remembers the grades of its own files. With `reuse`, an answer whose code has not
-    changed keeps its grade, and the result then has no message.
+    A workspace remembers the grades of its own files, and each version that was graded. With
+    `reuse`, an answer that cannot have changed keeps its grade, and the result has no message.
     """
     known = workspace.recall("results") if workspace and reuse else {}
-    sources = {path: _read(path) for path in dict(tasks)}
+    sources = {path: _read(path, read) for path in dict(tasks)}
     outcomes: list[Result | Job] = []
     for path, exercise in tasks:
         outcome = _without_running(sources[path], path, exercise)
         if isinstance(outcome, Job):
             match known.get(exercise.name):
-                case [code, status, mistake] if code == _code(outcome) and status in STATUSES:
-                    outcome = Result(exercise, status, mistake=mistake)
+                case [str(code), status, mistake] if status in STATUSES:
+                    if code == fingerprint(outcome.source, exercise):
+                        outcome = Result(exercise, status, mistake=mistake)
         outcomes.append(outcome)
 
     jobs = [outcome for outcome in outcomes if isinstance(outcome, Job)]
@@ -61,15 +69,29 @@ def grade(
         zip(jobs, grade_jobs(jobs, spare_core=usable_cores() > 1, lean=lean), strict=True)
     )
     if workspace:
-        own = {
-            job.exercise.name: [_code(job), result.status, result.mistake]
-            for job, result in graded.items()
-            if Path(job.source.filename) == workspace.exercise_file(job.exercise.lesson).resolve()
-        }
-        if own:
-            with contextlib.suppress(UsageError):  # a read-only workspace can still be graded
-                workspace.remember("results", own)
+        with contextlib.suppress(UsageError):  # a read-only workspace can still be graded
+            graded |= _recorded(graded, workspace)
     return [graded[x] if isinstance(x, Job) else x for x in outcomes]
+
+
+def _recorded(graded: dict[Job, Result], workspace: Workspace) -> dict[Job, Result]:
+    """The results for the workspace's own files. One that used to pass says so."""
+    own, grades = {}, {}
+    for job, result in graded.items():
+        exercise = job.exercise
+        if Path(job.source.filename) != workspace.exercise_file(exercise.lesson).resolve():
+            continue
+        grades[exercise.name] = [fingerprint(job.source, exercise), result.status, result.mistake]
+        history = History(workspace, exercise)
+        history.keep(extract(job.source, exercise), "file", _summary(result))
+        passed = [v.number for v in history.versions() if v.grade == "passed"]
+        if passed and result.status != "passed":
+            note = f"Your version {passed[-1]} passed. It is kept in history/{exercise.name}/."
+            result = dataclasses.replace(result, message=f"{result.message}\n{note}")
+        own[job] = result
+    if grades:
+        workspace.remember("results", grades)
+    return own
 
 
 def grade_workspace(workspace: Workspace) -> list[Result]:
@@ -93,10 +115,10 @@ def prepare(path: Path, exercises: Sequence[Exercise]) -> list[Result | Job]:
     return [_without_running(source, path, exercise) for exercise in exercises]
 
 
-def _read(path: Path) -> Source | str | None:
+def _read(path: Path, read: Callable[[Path], Source] = Source.read) -> Source | str | None:
     """The file, or why it cannot be read, or None if it is not there."""
     try:
-        return Source.read(path)
+        return read(path)
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -117,5 +139,5 @@ def _without_running(source: Source | str | None, path: Path, exercise: Exercise
     return Job(source, exercise)
 
 
-def _code(job: Job) -> str:
-    return digest(__version__ + meaning(*job.source.needed(job.exercise.name)))
+def _summary(result: Result) -> str:
+    return str(result).splitlines()[0].partition(": ")[2]

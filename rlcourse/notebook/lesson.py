@@ -1,7 +1,5 @@
-"""A lesson's exercises, from its notebook. The exercise file is the one home of an answer."""
+"""A lesson's exercises, from its notebook. The exercise file holds the answers that are graded."""
 
-import ast
-import linecache
 import sys
 from typing import Any
 
@@ -9,12 +7,17 @@ import torch
 
 from rlcourse.core.errors import UsageError, unknown
 from rlcourse.course import answers, predictions
-from rlcourse.course.source import Source, describe_syntax_error, shipped
+from rlcourse.course.history import History
+from rlcourse.course.saving import Answer
+from rlcourse.course.source import shipped
 from rlcourse.course.syllabus import Exercise, find_lesson
 from rlcourse.course.workspace import Workspace
 from rlcourse.grading.grade import grade
+from rlcourse.grading.replay import GraderCase
 from rlcourse.grading.result import Result
-from rlcourse.notebook.display import Grades, Markdown
+from rlcourse.notebook.cells import answer_file, cells_of
+from rlcourse.notebook.display import Grades, Markdown, Text
+from rlcourse.notebook.references import labels_of
 
 
 class Lesson:
@@ -26,29 +29,62 @@ class Lesson:
 
     def __init__(self, name: str) -> None:
         torch.set_num_threads(1)
+        # Python would trust a learner's compiled module that was edited within the same second.
+        sys.dont_write_bytecode = True
         self._lesson = find_lesson(str(name))
         self._shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        self._cells = cells_of(self._shell)
         if self._shell:
             self._shell.register_magic_function(self._run_cell, "cell", "exercise")
+            labels_of(self._shell)
 
     def check(self, *names: str) -> Grades:
         """Grade these exercises, or all of the lesson's, as the file holds them now."""
-        return Grades(self._grade([*map(self._exercise, names)] or [*self._lesson.exercises]))
+        results = self._grade([*map(self._exercise, names)] or [*self._lesson.exercises])
+        for result in results:
+            self._cells.define(result.exercise)
+        return Grades(results)
 
     def use(self, name: str) -> Any:
-        """Your function or class if it passes, else the reference. It says which."""
+        """Your function or class if it passes, else the reference.
+
+        It says which, and so does each figure or table that is made with the reference.
+        """
         exercise = self._exercise(name)
-        (result,) = self._grade([exercise], reuse=True)
+        name, (result,) = exercise.name, self._grade([exercise], reuse=True)
+        if self._shell:
+            labels_of(self._shell).used(name, reference=result.status != "passed")
         if result.status == "passed":
             print(f"Using your {name}.")
-            path = Workspace.require().exercise_file(self._lesson)
-            # As in the grader, an answer may import the learner's other files.
-            if str(path.parent) not in sys.path:
-                sys.path.append(str(path.parent))
-            return Source.read(path).load(name)
+            return self._cells.source(self._lesson).load(name)
         state = "is not written yet" if result.status == "not_started" else "does not pass yet"
         print(f"{name} {state}, so the reference stands in.")
         return shipped(self._lesson.solution).load(name)
+
+    def case(self, name: str, number: int | None = None) -> GraderCase:
+        """The case that your answer fails, or the grader's case of this number, to run yourself."""
+        exercise = self._exercise(name)
+        name = exercise.name
+        if number is None:
+            (result,) = self._grade([exercise])
+            if result.status not in ("passed", "not_started") and result.case is None:
+                raise UsageError(f"{name} cannot be run on a case.\n{result.message}")
+            if result.case is None:
+                print(f"{name}: {result.status.replace('_', ' ')}, so no case fails. Here is one.")
+            number = result.case or 1
+        self._cells.define(exercise)  # so that a call by name tries what `case.run()` does
+        return GraderCase(exercise, number, lambda: self._cells.source(self._lesson).load(name))
+
+    def history(self, name: str, number: int | None = None) -> Text:
+        """Every version of your answer that was saved or graded, or one of them in full."""
+        return Text(History(Workspace.default(), self._exercise(name)).listing(number))
+
+    def restore(self, name: str, number: int) -> Grades:
+        """Put a version from the history back in the exercise file, and grade it."""
+        version = Answer(Workspace.default(), self._exercise(name)).restore(number)
+        print(f"exercises/{self._lesson.file} now holds {version}.")
+        print(f"To have it in its cell too, run that with: %%exercise {name} --keep file")
+        return self.check(name)
 
     def hint(self, name: str, count: int | None = None) -> Markdown:
         """One more hint than last time, or the first `count`."""
@@ -63,52 +99,25 @@ class Lesson:
         """Commit to a prediction, and be told why it is right or wrong. The first one stands."""
         return Markdown(predictions.commit(self._lesson, name, letter, Workspace.default()))
 
-    def _run_cell(self, line: str, text: str) -> Grades | None:
-        """%%exercise NAME: save the cell's answer to the exercise file, and grade the file's."""
+    def _run_cell(self, line: str, text: str) -> Any:
+        """%%exercise NAME [--keep cell|file]: save the answer, grade it, and run the cell."""
+        name, _, options = line.partition("#")[0].strip().partition(" ")
         try:
-            exercise = self._exercise(line.strip())
-            filename = f"<exercise {exercise.name}>"
-            cell = Source("\n" + text, filename)  # so that line numbers count the magic's line
-            if not cell.definition(exercise.name):
-                raise UsageError(f"This cell must define {exercise.name}. Nothing was saved.")
-            if not answers.is_untouched(cell, exercise):
-                print(answers.save_cell(cell, exercise, Workspace.default()))
-        except SyntaxError as error:
-            print(describe_syntax_error(error, "This cell"), "Nothing was saved.", sep="\n")
-            return None
+            exercise = self._exercise(name)
         except UsageError as error:
-            print(error)
+            print(error, "Nothing was saved.")
             return None
-        grades = self.check(exercise.name)
-        if grades.results[0].status not in ("not_started", "timeout"):
-            self._define(exercise, cell)
-        return grades
-
-    def _define(self, exercise: Exercise, cell: Source) -> None:
-        """Let the learner try the saved answer by name, and run the cell's own test calls."""
-        assert self._shell is not None
-        namespace, needed = self._shell.user_ns, cell.needed(exercise.name)
-        rest = ast.Module([s for s in cell.tree.body if s not in needed], type_ignores=[])
-        linecache.cache[cell.filename] = (0, None, cell.text.splitlines(True), cell.filename)
-        try:
-            path = Workspace.require().exercise_file(self._lesson)
-            namespace[exercise.name] = Source.read(path).load(exercise.name)
-        except Exception:
-            return  # the grade shows the same error, with its line
-        try:
-            exec(compile(rest, cell.filename, "exec"), namespace)
-        except Exception:
-            self._shell.showtraceback()
+        return self._cells.run(exercise, options, text, lambda e: self._grade([e])[0])
 
     def _grade(self, exercises: list[Exercise], *, reuse: bool = False) -> list[Result]:
-        workspace = Workspace.find()
-        path = workspace.exercise_file(self._lesson) if workspace else None
-        if path is None or not path.exists():
+        if (path := answer_file(self._lesson)) is None:
             return [Result(exercise, "not_started") for exercise in exercises]
-        return grade([(path, exercise) for exercise in exercises], workspace, reuse=reuse)
+        tasks = [(path, exercise) for exercise in exercises]
+        return grade(tasks, Workspace.find(), reuse=reuse, read=self._cells.read)
 
     def _exercise(self, name: str) -> Exercise:
         by_name = {exercise.name: exercise for exercise in self._lesson.exercises}
+        name = getattr(name, "__name__", name)  # the function itself, with its quotes forgotten
         if name not in by_name:
-            raise unknown("exercise", name, by_name)
+            raise unknown("exercise", str(name), by_name)
         return by_name[name]

@@ -5,6 +5,7 @@ import html
 import io
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from PIL import Image
@@ -24,25 +25,37 @@ DASHES = ("-", "--", "-.", ":")
 
 
 class DescribedFigure(Figure):
-    """A figure that shows itself in a notebook, with its `alt` text."""
+    """A figure that shows itself in a notebook, with its `alt` text and any `note` below it."""
 
     alt = ""
+    note = ""
 
     def png(self) -> bytes:
         """With a palette, which makes it a third of the size."""
-        full, small = io.BytesIO(), io.BytesIO()
-        self.savefig(full, format="png")
-        image = Image.open(full).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
+        pixels = _pixels(self)
+        if self.note:  # on a strip of its own, where it can cover nothing
+            strip = Figure(figsize=(self.get_figwidth(), 0.4), dpi=self.dpi, facecolor="#fff3cd")
+            strip.text(0.5, 0.5, self.note, ha="center", va="center", fontsize=9, wrap=True)
+            pixels = np.vstack([pixels, _pixels(strip)])
+        small = io.BytesIO()
+        image = Image.fromarray(pixels).quantize(256, Image.Quantize.MAXCOVERAGE)
         image.save(small, "png", optimize=True)
         return small.getvalue()
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         # JupyterLab reads alt text only from HTML; other viewers show only the plain image.
-        data = base64.b64encode(self.png()).decode()
-        return {"text/html": image_tag("png", data, self.alt), "image/png": data}
+        data, alt = base64.b64encode(self.png()).decode(), f"{self.alt} {self.note}".strip()
+        return {"text/html": image_tag("png", data, alt), "image/png": data}
 
     def __repr__(self) -> str:
-        return f"<Figure: {self.alt}>"
+        return f"<Figure: {self.alt} {self.note}".strip() + ">"
+
+
+def _pixels(fig: Figure) -> np.ndarray:
+    """[H, W, 3]."""
+    file = io.BytesIO()
+    fig.savefig(file, format="png", bbox_inches=fig.bbox_inches)
+    return np.array(Image.open(file).convert("RGB"))
 
 
 def figure(

@@ -11,6 +11,7 @@ from rlcourse.classroom.assignment import read_assignment
 from rlcourse.classroom.intake import collect
 from rlcourse.classroom.notebooks import code_cells, exercise_file
 from rlcourse.classroom.secret import read_key
+from rlcourse.course.source import Source
 from rlcourse.course.syllabus import MATERIAL, find_lesson, lessons
 
 PPO = find_lesson("ppo")
@@ -92,6 +93,15 @@ def test_the_solutions_in_a_zipped_clone_are_not_the_students_work(course):
     clone = {"solutions/ppo.py": NEW, "rlcourse/algos/ppo.py": NEW, "exercises/ppo.py": BLANK}
     course.write({"0042.zip": course.zipped(clone)}, "export")
     assert answer(received("export")["0042"]) == BLANK
+
+
+def test_a_notebook_s_cells_own_their_helpers():
+    names = ("clipped_loss", "clip_fraction")
+    cells = [
+        f"%%exercise {x}\ndef helper(): return {x!r}\ndef {x}(): return helper()" for x in names
+    ]
+    file = Source(exercise_file(cells, PPO, []).decode(), "ppo.py")
+    assert tuple(file.load(name)() for name in names) == names
 
 
 def test_no_untouched_notebook_holds_an_answer():

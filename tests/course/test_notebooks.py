@@ -1,12 +1,16 @@
 """The committed notebooks' form. `python run.py test --lessons` runs them."""
 
+import ast
+import builtins
 import re
 
 import nbformat
 import pytest
 
+from rlcourse.course.notebooks import CLAIM, MAGIC, as_bytes, cell_source, has_tag, learners_copy
+from rlcourse.course.source import bound_names, global_names
 from rlcourse.course.syllabus import lessons
-from tools.starters import MAGIC, notebook_path, with_starters
+from tools.starters import EXPLANATION, PREDICT, QUESTION, notebook_path, unfolded, with_starters
 
 
 @pytest.fixture(params=lessons(), ids=lambda lesson: lesson.name)
@@ -40,7 +44,8 @@ def test_each_exercise_sits_in_its_section_with_its_difficulty_and_time(lesson, 
 
 
 def test_size_and_length(lesson, cells):
-    prose = " ".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    written = [cell for cell in cells if not has_tag(cell, QUESTION)]
+    prose = " ".join(cell.source for cell in written if cell.cell_type == "markdown")
     words = re.findall(r"[A-Za-z][\w'-]*", re.sub(r"(?s)\$\$.*?\$\$|\$.*?\$|<[^>]*>", "", prose))
     assert 1500 <= len(words) <= 3000
     assert notebook_path(lesson).stat().st_size < 1_000_000
@@ -66,3 +71,47 @@ def test_one_line_picks_the_device_and_some_outputs_are_compared(cells):
     code = [cell for cell in cells if cell.cell_type == "code"]
     assert re.search(r'(?m)^DEVICE = "cpu"', code[1].source)
     assert any("nbval-check-output" in cell.metadata.get("tags", []) for cell in code)
+
+
+@pytest.fixture
+def trees(lesson):
+    """The learner's code cells, exercises aside."""
+    notebook = nbformat.reads(as_bytes(learners_copy(lesson)).decode(), as_version=4)
+    nbformat.validate(notebook)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert not any(cell.outputs or cell.execution_count for cell in code)
+    return [cell_source(cell.source).tree for cell in code if not cell.source.startswith(MAGIC)]
+
+
+def test_only_the_claim_cells_assert_and_they_show_nothing(cells, trees):
+    assert not [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Assert)]
+    claims = [cell for cell in cells if has_tag(cell, CLAIM)]
+    assert claims and all("assert " in cell.source and not cell.outputs for cell in claims)
+
+
+def test_the_learner_s_cells_need_nothing_from_a_claim(cells, trees):
+    defined = set(vars(builtins))
+    theirs = bound_names(*(ast.parse(cell.source) for cell in cells if has_tag(cell, CLAIM)))
+    for tree in trees:
+        defined |= bound_names(tree)
+        assert not theirs & {name for s in tree.body for name in global_names(s)} - defined
+
+
+def test_no_cell_rebinds_an_exercise_s_name(lesson, trees):
+    assert not bound_names(*trees) & {exercise.name for exercise in lesson.exercises}
+
+
+def test_each_prediction_is_asked_once_and_its_answer_is_folded(lesson, cells):
+    asked = {n: found[1] for n, cell in enumerate(cells) if (found := PREDICT.search(cell.source))}
+    assert asked and sorted(asked.values()) == sorted(x.name for x in lesson.predictions)
+    folded = [n for n, cell in enumerate(cells) if has_tag(cell, EXPLANATION)]
+    assert min(folded) > min(asked)
+    assert all(any(n > question for n in folded) for question in asked)
+    for cell in cells:
+        if cell.cell_type == "markdown" and not has_tag(cell, QUESTION):
+            assert not re.search(r"\*\*Predict|Before you run [^.]*\?", cell.source)
+        if cell.cell_type == "markdown" and has_tag(cell, EXPLANATION):
+            assert not re.search(r"(?m)^#+ |<details|^You need ", unfolded(cell.source))
+    for prediction in lesson.predictions:
+        letters = "".join(choice.letter for choice in prediction.choices)
+        assert len(letters) > 1 and "abcd".startswith(letters) and prediction.right in letters
