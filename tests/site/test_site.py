@@ -90,6 +90,18 @@ def test_the_site_in_a_browser(page, complaints, served, tmp_path):
     hint.locator("summary").click()
     expect(hint.locator("p")).to_be_visible()
 
+    question, folds = page.locator(".prediction").first, page.locator("details.explanation")
+    expect(page.locator("details[open]")).to_have_count(1)  # the hint
+    expect(folds.first.locator(".cell, p").first).to_be_hidden()
+    asked = find_lesson("trpo").predictions[0]
+    wrong = next(n for n, choice in enumerate(asked.choices) if choice.letter != asked.right)
+    question.locator("summary").nth(wrong).click()
+    expect(question.locator("details[open]")).to_contain_text(f"It is {asked.right}.")
+    expect(folds.first.locator(".cell, p").first).to_be_visible()
+    expect(folds.last.locator(".cell, p").first).to_be_hidden()  # it answers a later question
+    downloads = [path.read_text("utf-8") for path in folder.rglob("*.ipynb")]
+    assert len(downloads) == len(lessons()) and "output_type" not in "".join(downloads)
+
     def brightness():
         colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
         return int(colour.removeprefix("rgb(").split(",")[0])

@@ -11,6 +11,7 @@ from pathlib import Path
 import nbformat
 
 from rlcourse.core.errors import UsageError
+from rlcourse.course.notebooks import as_bytes, learners_copy
 from rlcourse.course.syllabus import lessons
 from tools.cloud import ROOT
 from tools.site import references, syllabus
@@ -51,7 +52,6 @@ def build(out: Path, address: str) -> None:
 
 def _gather(source: Path, address: str) -> None:
     shutil.copytree(ROOT / "docs", source / "docs")
-    shutil.copytree(ROOT / "notebooks", source / "downloads", ignore=shutil.ignore_patterns(".*"))
     for name in ("CONTRIBUTING.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     pages = {
@@ -63,7 +63,9 @@ def _gather(source: Path, address: str) -> None:
     }
     for lesson in lessons():
         pages[f"notebooks/{lesson.notebook}"] = nbformat.writes(for_reading(lesson, address))
-    (source / "notebooks").mkdir()
+        pages[f"downloads/{lesson.notebook}"] = as_bytes(learners_copy(lesson)).decode()
+    for name in ("notebooks", "downloads"):
+        (source / name).mkdir()
     for name, text in pages.items():
         (source / name).write_text(text, encoding="utf-8")
 

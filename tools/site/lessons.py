@@ -1,36 +1,68 @@
 """A committed notebook, as a page to read."""
 
+import itertools
 import re
 
 import nbformat
+from nbformat.v4 import new_markdown_cell
 
-from rlcourse.course.syllabus import Exercise, Lesson, find_exercise
+from rlcourse.course.notebooks import CLAIM, exercise_name, has_tag
+from rlcourse.course.predictions import feedback
+from rlcourse.course.syllabus import Exercise, Lesson, Prediction, find_exercise
 from tools import cloud
-from tools.starters import MAGIC, notebook_path
+from tools.starters import (
+    END_OF_FOLD,
+    EXPLANATION,
+    FOLD,
+    PREDICT,
+    QUESTION,
+    notebook_path,
+    unfolded,
+)
 
 HINTS = ("a question", "the idea", "nearly the code")
-STAND_IN = re.compile(r"(?m)^\w+ is not written yet, so the reference stands in\.\n")
+STAND_IN = re.compile(
+    r"(?m)^(\w+ is not written yet, so the reference stands in|Made with the reference .*)\.\n"
+)
 
 
 def for_reading(lesson: Lesson, address: str) -> nbformat.NotebookNode:
-    """Exercises get their hints, and what only a running notebook needs is left out."""
+    """Exercises get their hints, and what only a running notebook needs is left out.
+
+    What answers a prediction is folded, outputs too.
+    """
     notebook = nbformat.read(notebook_path(lesson), as_version=4)
+    left_out = (cloud.TAG, CLAIM, QUESTION)
+    shown = [cell for cell in notebook.cells if not any(has_tag(cell, tag) for tag in left_out)]
     cells = []
-    for cell in notebook.cells:
-        if cell.source.startswith(MAGIC):
-            cells.append(_exercise(cell.source))
-        elif not cloud.is_first_cell(cell):
-            cells.append(cell)
-            for output in cell.get("outputs", []):
-                if "text" in output:
-                    output.text = STAND_IN.sub("", output.text)
-            if "outputs" in cell:
-                cell.outputs = [output for output in cell.outputs if _says_something(output)]
+    for explains, group in itertools.groupby(shown, lambda cell: has_tag(cell, EXPLANATION)):
+        readable = [_readable(cell, lesson) for cell in group]
+        if explains:
+            fold = FOLD.replace("<details>", '<details class="explanation">')
+            readable = [new_markdown_cell(fold), *readable, new_markdown_cell(END_OF_FOLD)]
+        cells += readable
     title, _, rest = cells[0].source.partition("\n")
     cells[0].source = f"{title}\n\n{_ways_to_run(lesson, address)}\n{rest}"
     notebook.cells = cells
     notebook.metadata.language_info.pygments_lexer = "python"
     return notebook
+
+
+def _readable(cell: nbformat.NotebookNode, lesson: Lesson) -> nbformat.NotebookNode:
+    if cell.cell_type == "markdown":
+        return new_markdown_cell(
+            unfolded(cell.source) if has_tag(cell, EXPLANATION) else cell.source
+        )
+    if name := exercise_name(cell.source):
+        code = cell.source.partition("\n")[2]
+        return new_markdown_cell(f"```python\n{code}\n```\n\n{_hints(find_exercise(name))}")
+    if asked := PREDICT.search(cell.source):
+        return new_markdown_cell(_question(lesson.prediction(asked[1])))
+    for output in cell.outputs:
+        if "text" in output:
+            output.text = STAND_IN.sub("", output.text)
+    cell.outputs = [output for output in cell.outputs if _says_something(output)]
+    return cell
 
 
 def _says_something(output: nbformat.NotebookNode) -> bool:
@@ -48,10 +80,15 @@ def _ways_to_run(lesson: Lesson, address: str) -> str:
     return " · ".join(ways)
 
 
-def _exercise(source: str) -> nbformat.NotebookNode:
-    magic, _, code = source.partition("\n")
-    hints = _hints(find_exercise(magic.removeprefix(MAGIC)))
-    return nbformat.v4.new_markdown_cell(f"```python\n{code}\n```\n\n{hints}")
+def _question(prediction: Prediction) -> str:
+    """Opening a choice commits to it: `site.js` then opens the explanation."""
+    choices = (
+        f'<details class="choice"><summary>\n\n**{choice.letter}.** {choice.says}\n\n</summary>\n\n'
+        f"{feedback(prediction, choice)}\n\n</details>"
+        for choice in prediction.choices
+    )
+    opening = f'<div class="prediction">\n\n**Predict.** {prediction.question} Choose one:'
+    return "\n\n".join([opening, *choices, "</div>"])
 
 
 def _hints(exercise: Exercise) -> str:
