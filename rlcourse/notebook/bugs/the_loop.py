@@ -13,3 +13,7 @@ def version_b(step: Any, next_value: float, gamma: float) -> float:
     """A value's target, which bootstraps after a truncation."""
     nothing_follows = step.terminated
     return step.reward + (0.0 if nothing_follows else gamma * next_value)
+
+
+# The lesson asks which is which, so its cells must not say.
+wrong, right = version_a, version_b

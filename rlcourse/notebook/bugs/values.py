@@ -31,3 +31,7 @@ def version_b(
     """An update of q [S, A] that bootstraps from terminal states too."""
     target = reward + gamma * q[next_state].max()
     q[state, action] += learning_rate * (target - q[state, action])
+
+
+# The lesson asks which is which, so its cells must not say.
+wrong, right = version_b, version_a
