@@ -10,12 +10,14 @@ from typing import Any
 from rlcourse.core.errors import UsageError, WorkerError
 from rlcourse.core.version import __version__
 from rlcourse.parallel.ray_cluster import connected, node_cores
+from rlcourse.parallel.ray_starts import cannot_start, failed_starts
 from rlcourse.parallel.shipping import dumps
 from rlcourse.parallel.workers import Work, delivered
 
 GRACE_SECONDS = 1.0  # for a worker to finish its request and close its envs
 KILL_SECONDS = 5.0
 PING_SECONDS = 1.0
+START_SECONDS = 30.0  # until then, a failed start in Ray's log is somebody else's
 
 
 class RayWorkers:
@@ -33,6 +35,7 @@ class RayWorkers:
         self._nodes: dict[int, str] = {}
         self._asked: dict[Any, int] = {}  # by Ray's reference to the answer, oldest first
         self._pings: dict[Any, int] = {}
+        self._unborn: dict[int, tuple[float, int]] = {}  # since when, and the failed starts by then
         self._pinged = time.monotonic()
         self._connection = contextlib.ExitStack()
         self._ray = self._connection.enter_context(connected(address))
@@ -54,6 +57,8 @@ class RayWorkers:
         # One byte, because Ray puts an actor that asks for nothing on a random node.
         actor = self._class.options(num_cpus=0, memory=1, scheduling_strategy=place).remote()
         self._actors[number] = actor
+        self._unborn[number] = time.monotonic(), len(failed_starts(self._ray))
+        self._pings[actor.ping.remote()] = number  # answered as soon as it has a process
         self._asked[actor.start.remote(__version__, sys.path, number, self._work)] = number
 
     def ask(self, number: int, request: Any) -> None:
@@ -71,6 +76,7 @@ class RayWorkers:
                     return self._receive(self._asked.pop(ready[0]), ready[0])
                 self._get(self._pings.pop(ready[0]), ready[0])
                 continue
+            self._check_the_unborn()
             if deadline is not None and time.monotonic() >= deadline:
                 raise TimeoutError
 
@@ -85,6 +91,14 @@ class RayWorkers:
             for number in self._actors.keys() - {*self._asked.values(), *self._pings.values()}:
                 self._pings[self._actors[number].ping.remote()] = number
 
+    def _check_the_unborn(self) -> None:
+        """Slowness alone is no fault, since a runtime_env may take minutes to install."""
+        for number, (since, before) in self._unborn.items():
+            late = time.monotonic() > since + START_SECONDS
+            if late and (reasons := failed_starts(self._ray)[before:]):
+                self._end([number], wait=False)
+                raise cannot_start(number, reasons[-1])
+
     def _receive(self, number: int, reference: Any) -> tuple[int, Any]:
         message = self._get(number, reference)
         if isinstance(message, str):
@@ -97,16 +111,21 @@ class RayWorkers:
             raise
 
     def _get(self, number: int, reference: Any) -> Any:
+        errors = self._ray.exceptions
+        self._unborn.pop(number, None)
         try:
             return self._ray.get(reference)
-        except self._ray.exceptions.RayError as error:
+        except errors.RayError as error:
             self._end([number], wait=False)
+            if isinstance(error, errors.ActorUnschedulableError | errors.RuntimeEnvSetupError):
+                raise cannot_start(number, str(error)) from error
             cause = "Its node may be lost, memory may have run out, or an env may have crashed."
             raise WorkerError(f"Worker {number} died. {cause}", number) from error
 
     def _end(self, numbers: list[int], wait: bool = True) -> None:
         ray, actors = self._ray, [self._actors.pop(number) for number in numbers]
         self._nodes = {n: node for n, node in self._nodes.items() if n not in numbers}
+        self._unborn = {n: start for n, start in self._unborn.items() if n not in numbers}
         self._asked = {ref: n for ref, n in self._asked.items() if n not in numbers}
         self._pings = {ref: n for ref, n in self._pings.items() if n not in numbers}
         try:

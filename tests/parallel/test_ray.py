@@ -4,6 +4,7 @@ import contextlib
 import ipaddress
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -12,6 +13,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -139,6 +141,21 @@ def test_the_command_on_a_private_ray_survives_a_kill_and_ctrl_c(monkeypatch):
     assert seen[0] == seen[1]
 
 
+@posix
+@pytest.mark.parametrize("teller", ["the log", "Ray"])
+def test_a_worker_that_cannot_start_is_an_error_with_rays_reason(teller, monkeypatch):
+    """Ray itself tells in the end, and only it can for a node on another machine."""
+    monkeypatch.setenv("RAY_worker_register_timeout_seconds", "2")
+    monkeypatch.setattr(ray_workers, "START_SECONDS", 0 if teller == "the log" else 600)
+    python = "/no/my course/python"
+    monkeypatch.setattr(ray, "init", partial(ray.init, runtime_env={"py_executable": python}))
+    reason = {"the log": r'dead.*/no/my: .*\n.*"py_executable"', "Ray": "startup repeatedly failed"}
+    with ray_cluster.connected(), monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", python)
+        with pytest.raises(UsageError, match=f"cannot start worker 0.*{reason[teller]}"):
+            list(pool.call_each(abs, [1], 1, "ray"))
+
+
 def test_without_ray_the_extra_is_named(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "ray", None)
     assert main(["sweep", "ppo", "--seeds", "1", "--backend", "ray"]) == 2
@@ -241,6 +258,7 @@ class TestTwoNodes:
         Path("bare").mkdir()
         Path("bare/rlcourse.py").write_text("raise ModuleNotFoundError('No rlcourse here')")
         bare = {"env_vars": {"PYTHONPATH": str(Path("bare").resolve())}}
+        bare["py_executable"] = shlex.quote(sys.executable)  # Ray hands it to bash as it is
         with ray_defaults.kept_local():
             ray.init(cluster.address, runtime_env=bare)
         try:
