@@ -21,15 +21,29 @@ if "COLAB_RELEASE_TAG" in os.environ or "KAGGLE_KERNEL_RUN_TYPE" in os.environ:
     import subprocess
     import sys
 
-    # A git+https address, or the path of a wheel that you uploaded.
-    SOURCE = "{source}"
-    if not importlib.util.find_spec("rlcourse"):
-        if not SOURCE:
-            raise SystemExit("Set SOURCE to where rlcourse is, and run this cell again.")
-        pip = [sys.executable, "-m", "pip", "install", SOURCE, "{extra}"]
+    import torch
+
+    def install(*what):
+        pip = [sys.executable, "-m", "pip", "install", *what]
         done = subprocess.run(pip, capture_output=True, text=True)
         if done.returncode:
             raise SystemExit(f"pip failed. Is the notebook's internet on?\\n{{done.stderr}}")
+        for line in done.stdout.splitlines():
+            if "Successfully" in line:  # what came, and what went
+                print(line.strip())
+
+    # A git+https address, or the path of a wheel that you uploaded.
+    SOURCE = "{source}"
+    NEEDS = [
+{needs}
+    ]
+    if not importlib.util.find_spec("rlcourse"):
+        if not SOURCE:
+            raise SystemExit("Set SOURCE to where rlcourse is, and run this cell again.")
+        print(f"Installing rlcourse from {{SOURCE}}, and where missing: {{' '.join(NEEDS)}}")
+        print(f"Keeping this machine's torch {{torch.__version__}}.")
+        install(*NEEDS)
+        install("--no-deps", SOURCE)  # or pip might replace torch, with gigabytes
         importlib.invalidate_caches()
     from rlcourse.cli import main
 
@@ -45,9 +59,12 @@ def repository() -> str:
 
 
 def first_cell(address: str) -> nbformat.NotebookNode:
-    # mpe2 brings pygame-ce. Both services have their own Jupyter and widgets.
-    extra = '", "'.join(_project()["optional-dependencies"]["multi-agent"])
-    text = _CELL.format(source=address and f"git+{address}", extra=extra)
+    # mpe2 brings pygame-ce. Both services have their own torch, Jupyter and widgets.
+    project = _project()
+    needs = project["dependencies"] + project["optional-dependencies"]["multi-agent"]
+    needs = [need for need in needs if not need.startswith("torch") and "win32" not in need]
+    lines = "\n".join(f'        "{need}",' for need in needs)
+    text = _CELL.format(source=address and f"git+{address}", needs=lines)
     metadata = {"tags": [TAG], "jupyter": {"source_hidden": True}}
     return nbformat.v4.new_code_cell(text, execution_count=1, metadata=metadata)
 

@@ -1,22 +1,25 @@
 """The notebooks' first cell. pip is stood in for, since the tests install nothing."""
 
 import subprocess
+from importlib.metadata import requires
 from pathlib import Path
 from unittest import mock
 
 import pytest
+from packaging.requirements import Requirement
 
 from tools import cloud
 
 SERVICES = ("COLAB_RELEASE_TAG", "KAGGLE_KERNEL_RUN_TYPE")
 ADDRESS = "https://github.com/a/b"
+SAID = "Collecting mpe2\nSuccessfully installed mpe2-1.2.0\n"
 
 
 @pytest.fixture(autouse=True)
 def pip(monkeypatch):
     for name in SERVICES:
         monkeypatch.delenv(name, raising=False)
-    with mock.patch("subprocess.run", return_value=subprocess.CompletedProcess([], 0)) as run:
+    with mock.patch("subprocess.run", return_value=subprocess.CompletedProcess([], 0, SAID)) as run:
         yield run
 
 
@@ -34,10 +37,29 @@ def test_it_does_nothing_elsewhere(pip, capsys):
 def test_it_installs_once_and_makes_a_workspace(service, pip, monkeypatch):
     monkeypatch.setenv(service, "yes")
     run_cell(ADDRESS)
-    assert pip.call_args.args[0][2:5] == ["pip", "install", f"git+{ADDRESS}"]
+    assert pip.call_args.args[0][-1] == f"git+{ADDRESS}"
     assert Path("workspace/exercises/ppo.py").exists()
     run_cell(ADDRESS, installed=True)
-    assert pip.call_count == 1
+    assert pip.call_count == 2
+
+
+def test_it_says_what_it_installs_and_keeps_their_torch(pip, monkeypatch, capsys):
+    monkeypatch.setenv(SERVICES[1], "yes")
+    monkeypatch.setattr("torch.__version__", "2.10.0")
+    run_cell(ADDRESS)
+    needs, course = (call.args[0][4:] for call in pip.call_args_list)
+    assert course == ["--no-deps", f"git+{ADDRESS}"]
+    assert {"gymnasium", "mpe2"} < (names := brought_by(needs))
+    assert "torch" not in names
+    said = capsys.readouterr().out
+    assert all(words in said for words in [ADDRESS, *needs, "torch 2.10.0", "installed mpe2-1.2.0"])
+    assert "Collecting" not in said
+
+
+def brought_by(requirements):
+    wanted = [Requirement(text) for text in requirements]
+    names = {need.name for need in wanted if not need.marker or need.marker.evaluate()}
+    return names.union(*(brought_by(requires(name) or []) for name in names))
 
 
 def test_it_says_what_is_in_the_way(pip, monkeypatch):
