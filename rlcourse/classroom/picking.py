@@ -172,4 +172,5 @@ def _is_a_lesson(entry: Entry) -> bool:
 
 
 def _is_aside(entry: Entry) -> bool:
-    return len(entry.parts) > 1 and entry.parts[-2].lower() in _ASIDE
+    is_version = entry.parts[-3:-2] == ("history",) and entry.name.removesuffix(".py").isdecimal()
+    return is_version or (len(entry.parts) > 1 and entry.parts[-2].lower() in _ASIDE)

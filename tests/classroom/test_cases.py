@@ -13,6 +13,7 @@ from rlcourse.classroom.cases import cases_of, tickets_of
 from rlcourse.classroom.intake import collect
 from rlcourse.classroom.roster import Student
 from rlcourse.classroom.secret import read_key
+from rlcourse.course.supply import fill
 from rlcourse.course.workspace import Workspace
 from rlcourse.grading import isolation
 
@@ -69,6 +70,11 @@ def test_from_release_to_marks(course, monkeypatch):
     with monkeypatch.context() as there:
         there.chdir(home)
         assert Workspace.require().root == Path.cwd()
+        (notebook,) = Path("notebooks").iterdir()
+        assert b'"output_type"' not in notebook.read_bytes()
+        assert b'"claim"' not in notebook.read_bytes()
+        notebook.write_bytes(notebook.read_bytes() + b"\n")  # as when it has been run
+        assert not fill(Workspace.require()).backups
     assert "2027-04-01" not in (idle / "README.md").read_text()
 
     case, script = drawn(solver)["case-1"], home / "case-1/train.py"

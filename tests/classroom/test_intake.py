@@ -69,6 +69,7 @@ def test_each_kind_of_export(course, first, second, as_zip):
         ({"ppo.py": BLANK, "my homework.py": NEW}, "my homework.py was graded as ppo.py"),
         ({"ppo.py.txt": NEW}, "ppo.py.txt was graded"),
         ({"w/exercises/ppo.py": NEW, "w/backups/ppo-2.py": OLD, "w/._ppo.py": OLD}, ""),
+        ({"w/exercises/ppo.py": NEW, "w/history/clipped_loss/9.py": OLD}, ""),
         ({"ppo.py": NEW, ".ipynb_checkpoints/ppo-checkpoint.py": OLD}, ""),
         ({"ppo.py": NEW, "07_ppo.ipynb": notebook("%%exercise x\n" + OLD.decode())}, ""),
         (
@@ -80,7 +81,7 @@ def test_each_kind_of_export(course, first, second, as_zip):
             "syntax",
         ),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_the_likeliest_file_is_taken_and_a_guess_is_told(course, files, told):
     course.write(files, "export/0042")
