@@ -1,6 +1,14 @@
-"""Lesson 14's planted bug."""
+"""Lesson 14's opening puzzle, and its planted bug."""
 
 from torch import nn
+
+from rlcourse.envs.navigation.tasks import Tasks
+from rlcourse.runs.nav_scores import baselines
+
+
+def colleagues_agent(tasks: Tasks) -> str:
+    """What the agent does, and how often it arrives."""
+    return f"Random actions, eyes shut: {baselines(tasks)['random walk']['success']:.4%} success"
 
 
 def version_b(local: nn.Module, shared: nn.Module) -> None:
@@ -11,8 +19,8 @@ def version_b(local: nn.Module, shared: nn.Module) -> None:
     local.zero_grad()
 
 
-def by_name(local: nn.Module, shared: nn.Module) -> None:
-    """The same, mended."""
+def mended(local: nn.Module, shared: nn.Module) -> None:
+    """The same, paired by name."""
     grads = {name: p.grad for name, p in local.named_parameters() if p.grad is not None}
     for p, grad in zip(map(shared.get_parameter, grads), grads.values(), strict=True):
         p.grad = grad

@@ -1,8 +1,18 @@
-"""Lesson 13's planted bug, beside the same function without it."""
+"""Lesson 13's opening puzzle, and its planted bug beside the same function without it."""
 
 import numpy as np
 
+from rlcourse.debug.compare_bands import find_band
+
 SHUFFLES = 199
+
+
+def two_methods() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The checkpoints, and the curves [seeds, checkpoints] of "our method" and the "baseline"."""
+    band, rng = find_band("trpo", "CartPole-v1"), np.random.default_rng(0)
+    tries = [rng.permutation(band.returns)[:6] for _ in range(100)]
+    six = max(tries, key=lambda curves: curves[:3].mean() - curves[3:].mean())
+    return band.at, six[:3], six[3:]
 
 
 def version_a(first: np.ndarray, second: np.ndarray, rng: np.random.Generator) -> float:
