@@ -22,11 +22,11 @@ class Trail:
 
     def __init__(self) -> None:
         self.made_with: dict[str, set[str]] = {}
-        self._reads: dict[str, set[str]] = {}  # of functions, which look these up when called
+        self._functions: dict[str, Definition] = {}  # they look their variables up when called
 
     def copy(self) -> "Trail":
         other = Trail()
-        other.made_with, other._reads = dict(self.made_with), dict(self._reads)
+        other.made_with, other._functions = dict(self.made_with), dict(self._functions)
         return other
 
     def follow(self, statements: Iterable[ast.stmt], fixed: set[str]) -> dict[ast.stmt, set[str]]:
@@ -36,8 +36,24 @@ class Trail:
     def reach(self, node: ast.AST) -> set[str]:
         """The names that it reads, itself or through the notebook's functions."""
         names = _reads(node)
-        while more := {n for name in names for n in self._reads.get(name, ())} - names:
+        while more := set().union(*map(_reads, self._called(names))) - names:
             names |= more
+        return names
+
+    def _called(self, names: set[str]) -> list[Definition]:
+        return [self._functions[name] for name in names & self._functions.keys()]
+
+    def _changed(self, statement: ast.stmt) -> set[str]:
+        """The variables whose objects it may change in place."""
+        names = touched_names(statement)
+        for function in self._called(self.reach(statement)):
+            names |= set().union(*map(touched_names, function.body)) & global_names(function)
+        for node in ast.walk(statement):
+            match node:
+                case ast.keyword("observe", instrument):
+                    names |= _reads(instrument)
+                case ast.Expr(ast.Call(called, arguments)) if self._of(called):  # for its effect
+                    names |= {x.id for x in arguments if isinstance(x, ast.Name)}
         return names
 
     def _of(self, node: ast.AST) -> set[str]:
@@ -47,7 +63,7 @@ class Trail:
         if isinstance(statement, Definition) or is_import(statement):
             self._assign(statement, set())
             if isinstance(statement, Definition):
-                self._reads[statement.name] = _reads(statement)
+                self._functions[statement.name] = statement
             return set()
         match statement:
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
@@ -61,9 +77,7 @@ class Trail:
             case _:
                 found = self._of(statement)
                 self._assign(statement, found)
-        # An instrument is filled by the run that it observes.
-        observers = [k for k in ast.walk(statement) if getattr(k, "arg", None) == "observe"]
-        for name in touched_names(statement).union(*map(_reads, observers)) - fixed:
+        for name in self._changed(statement) - fixed:
             self.made_with[name] = self.made_with.get(name, set()) | found
         return found
 
@@ -79,7 +93,7 @@ class Trail:
     def _assign(self, node: ast.AST, found: set[str]) -> None:
         for name in bound_names(node):
             self.made_with[name] = found
-            self._reads.pop(name, None)
+            self._functions.pop(name, None)
 
 
 def _reads(node: ast.AST) -> set[str]:

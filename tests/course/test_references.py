@@ -35,6 +35,9 @@ def test_the_label_follows_the_reference_through_later_cells(ppo):
         assert ppo.ok(cell).count(LABEL) == 1, cell
     for cell in ("bars(other)", "for x in [1]: print(x)", "y = kept", "kept = [1]\nbars(*kept)"):
         assert "reference" not in ppo.ok(cell), cell
+    ppo.ok("notes, sums = {}, []\ndef note(x): notes[0] = x\ndef add(into): into.append(late())")
+    ppo.ok("note(late())\nadd(sums)")
+    assert all(LABEL in ppo.ok(cell) for cell in ("bars(notes[0])", "bars(*sums)"))
     assert height(ppo.run("bars(late())")) > height(ppo.run("bars(other)"))
 
     ppo.ok("old = late()")
