@@ -180,7 +180,7 @@ def make_venv() -> None:
 def pip_install(options: "list[str]") -> None:
     """pip's own output goes to the log, and a few lines of progress to the user."""
     command = [PYTHON, "-u", "-X", "utf8", "-m", "pip", "install", "--disable-pip-version-check"]
-    command += ["--no-input", *options]  # a question would go unseen
+    command += ["--no-input", "--no-color", "--progress-bar=off", *options]  # nobody watches it
     say(f"pip's output goes to {LOG}")
     lines: list[str] = []
     with LOG.open("wb", buffering=0) as log:

@@ -203,6 +203,7 @@ def real_pip(tmp_path, monkeypatch):
     monkeypatch.setattr(run, "PYTHON", sys.executable)
     monkeypatch.setattr(run, "LOG", tmp_path / "pip.log")
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     own = ["--isolated", "--target", str(tmp_path / "site"), "--find-links", str(tmp_path)]
     return lambda *options: run.pip_install([*own, *options])
@@ -249,9 +250,7 @@ def test_one_range_of_pythons_is_claimed():
     project = tomllib.loads((run.ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     allowed = SpecifierSet(project["requires-python"]).filter(f"3.{n}" for n in range(30))
     assert list(allowed) == run.PYTHONS
-    assert f"Python {run.PYTHONS[0]} to {run.PYTHONS[-1]}" in SETUP_PAGE.read_text(
-        "utf-8"
-    )
+    assert f"Python {run.PYTHONS[0]} to {run.PYTHONS[-1]}" in SETUP_PAGE.read_text("utf-8")
 
 
 def test_no_pin_leaves_out_a_python():

@@ -24,7 +24,7 @@ if "COLAB_RELEASE_TAG" in os.environ or "KAGGLE_KERNEL_RUN_TYPE" in os.environ:
     import torch
 
     def install(*what):
-        pip = [sys.executable, "-m", "pip", "install", *what]
+        pip = [sys.executable, "-m", "pip", "install", "--progress-bar=off", *what]
         done = subprocess.run(pip, capture_output=True, text=True)
         if done.returncode:
             raise SystemExit(f"pip failed. Is the notebook's internet on?\\n{{done.stderr}}")

@@ -50,7 +50,7 @@ def excluded(root: Path) -> Iterator[str]:
             continue
         pin = Requirement(text)
         for package in metadata.distributions(name=pin.name):
-            allowed = SpecifierSet(package.metadata.get("Requires-Python", ""))
+            allowed = SpecifierSet(",".join(package.metadata.get_all("Requires-Python", [])))
             left_out = [python for python in _pythons_of(pin) if python not in allowed]
             if left_out and package.version in pin.specifier:
                 yield f"{pin} needs Python {allowed}, which leaves out {left_out[0]}."

@@ -48,17 +48,7 @@ def test_windows_and_an_environment_without_pip(monkeypatch):
 def test_nothing_says_to_install_rlcourse_by_name():
     bad = ['pip install "rlcourse[ray]"', r"pip install -U \"rlcourse[a]\"", "pip install rlcourse"]
     assert all(map(BY_NAME.search, bad))
-    files = [*ROOT.glob("*.md"), ROOT / "run.py"]
-    for folder in (
-        "rlcourse",
-        "docs",
-        "notebooks",
-        "exercises",
-        "solutions",
-        "tools",
-        "benchmarks",
-    ):
-        files += [
-            p for p in (ROOT / folder).rglob("*") if p.suffix in (".py", ".md", ".ipynb", ".toml")
-        ]
-    assert [file for file in files if BY_NAME.search(file.read_text("utf-8"))] == []
+    folders = ["rlcourse", "docs", "notebooks", "exercises", "solutions", "tools", "benchmarks"]
+    files = [*ROOT.glob("*"), *(file for folder in folders for file in (ROOT / folder).rglob("*"))]
+    texts = [file for file in files if file.suffix in (".py", ".md", ".ipynb", ".toml")]
+    assert [file for file in texts if BY_NAME.search(file.read_text("utf-8"))] == []

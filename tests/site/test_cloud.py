@@ -47,7 +47,7 @@ def test_it_says_what_it_installs_and_keeps_their_torch(pip, monkeypatch, capsys
     monkeypatch.setenv(SERVICES[1], "yes")
     monkeypatch.setattr("torch.__version__", "2.10.0")
     run_cell(ADDRESS)
-    needs, course = (call.args[0][4:] for call in pip.call_args_list)
+    needs, course = (call.args[0][5:] for call in pip.call_args_list)
     assert course == ["--no-deps", f"git+{ADDRESS}"]
     assert {"gymnasium", "mpe2"} < (names := brought_by(needs))
     assert "torch" not in names
