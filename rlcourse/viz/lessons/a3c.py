@@ -13,8 +13,9 @@ from rlcourse.viz.style import COLORS, DASHES, GREY, figure
 Groups = Mapping[str, Sequence[Run]]
 
 
-def arrows(parts: Mapping[str, np.ndarray], results: Mapping[str, np.ndarray], alt: str) -> Figure:
+def arrows(parts: Mapping[str, np.ndarray], results: Mapping[str, np.ndarray]) -> Figure:
     """Gradients [2] by slope and intercept: the workers' in grey, and what is made of them."""
+    alt = "The mean of three workers' gradients points away from the joined batch's gradient."
     fig, ax = figure(alt, size=(6.6, 4.2))
     ax.grid(visible=False)
     ax.axhline(0, color="#e0e0e0", zorder=0)

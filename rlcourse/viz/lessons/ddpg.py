@@ -26,6 +26,12 @@ def training_logs(groups: Mapping[str, Sequence[Run]], alt: str) -> Figure:
     return fig
 
 
+def two_rates(groups: Mapping[str, Sequence[Run]]) -> Figure:
+    """The training logs of the opening puzzle."""
+    alt = "With tau 0.1 the return climbs. With tau 0.001 it does not, yet the loss is far lower."
+    return training_logs(groups, alt)
+
+
 def noise_paths(paths: Mapping[str, Tensor]) -> Figure:
     """For each kind of noise, one env's values [T]."""
     alt = "Two noises of one size. One jumps at every step, and the other drifts from side to side."
@@ -62,6 +68,12 @@ def lags(tables: Mapping[str, Table], alt: str) -> Figure:
         else:
             ax.get_legend().remove()
     return fig
+
+
+def lags_of_versions(tables: Mapping[str, Table]) -> Figure:
+    """The lags of versions A, B and C."""
+    alt = "A's lags are sawteeth. B's critic drifts from its target. C's lags are small and smooth."
+    return lags(tables, alt)
 
 
 def value_biases(audits: Mapping[str, Sequence[Any]]) -> Figure:

@@ -27,6 +27,17 @@ def tables(named: Mapping[str, Tensor], alt: str) -> Figure:
     return fig
 
 
+def critics_of_teams(known: Mapping[str, Tensor]) -> Figure:
+    """One critic's table from each team that played for itself."""
+    return tables(known, "Three critics hold nearly the true payoff, yet no team earns 11.")
+
+
+def critics_of_versions(known: Mapping[str, Tensor]) -> Figure:
+    """The tables of version A's critic, and of version B's two."""
+    alt = "A's critic holds the payoff. B's critics vary only with their own agent's action."
+    return tables(known, alt)
+
+
 def drifting_values(steps: Tensor, learned: Tensor, exact: Tensor, switch: int, alt: str) -> Figure:
     """The learned and the exact values [T, A] of the row's actions, at `steps` [T]."""
     fig, ax = figure(alt, size=(7.4, 3.5))

@@ -77,6 +77,14 @@ def learned_actions(
     return fig
 
 
+def actions_of_versions(
+    groups: Mapping[str, Sequence[np.ndarray]], best: torch.distributions.Normal
+) -> Figure:
+    """The learned actions of versions A and B."""
+    alt = "A's actions form the best bell. B's cover the whole dial."
+    return learned_actions(groups, best, alt)
+
+
 def thermostat(runs: Sequence[Run], target_entropy: float) -> Figure:
     """The returns, the entropy and the temperature of SAC's runs."""
     alt = "Returns climb. The temperature falls until the entropy passes its target, then turns."
