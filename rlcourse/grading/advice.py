@@ -1,10 +1,12 @@
 """What can be said of an answer that matches no known wrong version."""
 
+import linecache
 from pathlib import Path
 from typing import Any
 
 from rlcourse.course.source import Source
 from rlcourse.grading.cases import GRADIENT, MODIFIED, RESULT
+from rlcourse.grading.frames import Frame
 from rlcourse.grading.values import Plain, agree
 
 # By a piece of the error's text, for errors whose own words mislead a beginner.
@@ -19,7 +21,10 @@ _ERRORS = {
     "bool tensor is not supported": "For a bool mask, write `~mask` or `1 - mask.float()`.",
     "is not defined": "An answer sees only its exercise file, and no other cell of the notebook. "
     "Put any import or helper above its `def`, in the same cell or in the file.",
+    "No module named": "Check its spelling. A module of your own belongs beside the exercise file, "
+    "in exercises/.",
 }
+_OUTSIDE = "It comes from no line of yours, so check your parameters and what you give back."
 
 
 def describe_difference(label: str, expected: Plain, actual: Plain) -> str:
@@ -54,7 +59,21 @@ def describe_difference(label: str, expected: Plain, actual: Plain) -> str:
 def describe_error(source: Source, error: dict[str, Any]) -> list[str]:
     what = error["text"] if error["type"] == "Refused" else f"{error['type']}: {error['text']}"
     advice = [words for piece, words in _ERRORS.items() if piece in what]
-    if not error["line"]:
-        return [what, *advice]
-    code = source.text.split("\n")[error["line"] - 1].strip()[:200]
-    return [f"{Path(source.filename).name}, line {error['line']}: {what}", f"  {code}", *advice]
+    frames = describe_frames(source, error["frames"]) or [_OUTSIDE]
+    return [source.as_written(what), *frames, *advice]
+
+
+def describe_frames(source: Source, frames: list[Any]) -> list[str]:
+    """As a traceback has them: each frame's place and function, and under that its code."""
+    lines = []
+    for file, line, function, times in map(Frame._make, frames):
+        if file == source.filename:
+            where, code = source.where(line), source.text.split("\n")[line - 1]
+        else:
+            where = f"{Path(file).relative_to(Path(source.filename).parent)}, line {line}"
+            linecache.checkcache(file)
+            code = linecache.getline(file, line)
+        inside = "" if function == "<module>" else f", in {source.as_written(function)}"
+        repeats = f" ({times} times)" if times > 1 else ""
+        lines += [f"  {where}{inside}{repeats}", f"    {source.as_written(code.strip())[:200]}"]
+    return lines

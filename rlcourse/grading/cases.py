@@ -1,7 +1,9 @@
 """What a lesson's checks are made of: cases to try, and known wrong versions to recognise."""
 
+import contextlib
 import copy
-from collections.abc import Callable, Iterable
+import random
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +19,7 @@ from rlcourse.grading.values import Plain, agree, plain, show
 RESULT = "result"
 MODIFIED = "arguments changed by the call"
 GRADIENT = "gradient with respect to"
+ARGUMENTS = "Its arguments:"
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,8 @@ class Case:
     """One use of an answer, which must go as it does with the solution.
 
     Attributes:
-        shown: The case for the learner: code or a sentence. `{name}` is the exercise's name.
+        shown: The case for the learner, in sentences and as a `listing` of values. Never as code:
+            what can be pasted is the line that `replay.py` answers to.
         observe: Uses the function or class it is given, on inputs made afresh, and returns what
             it saw, the most basic first, under labels that the learner will read.
     """
@@ -80,6 +84,11 @@ class Check:
     forbidden: tuple[str, ...] = ()
     apart: bool = False
 
+    def listed(self, seed: int = 0) -> list[Case | Trial]:
+        """The cases, made afresh. Learners are graded on seed 0, and a class on secret ones."""
+        with fixed_state():
+            return list(self.cases(np.random.default_rng(seed)))
+
 
 def call(**arguments: Any) -> Case:
     """A call with these arguments, by position.
@@ -98,8 +107,12 @@ def call(**arguments: Any) -> Case:
         seen[MODIFIED] = [n for n in given if not agree(plain(arguments[n]), plain(given[n]), 0)]
         return seen
 
-    listed = ", ".join(f"{name}={show(plain(value))}" for name, value in arguments.items())
-    return Case(f"{{name}}({listed})", observe)
+    return Case(listing(ARGUMENTS, **arguments), observe)
+
+
+def listing(words: str, /, **values: Any) -> str:
+    """A sentence, and under it a line for each value."""
+    return "\n".join([words, *(f"  {name}: {show(plain(x))}" for name, x in values.items())])
 
 
 def gradient(result: Any, x: Tensor) -> Tensor:
@@ -126,9 +139,20 @@ def leaf(values: Any) -> Tensor:
     return torch.tensor(values, dtype=torch.float32, requires_grad=True)
 
 
+@contextlib.contextmanager
+def fixed_state() -> Iterator[None]:
+    """The same random state in any process. The caller's state returns afterwards."""
+    with private_torch_state(0, torch.device("cpu")), contextlib.ExitStack() as restore:
+        restore.callback(random.setstate, random.getstate())
+        restore.callback(np.random.set_state, np.random.get_state())
+        random.seed(0)
+        np.random.seed(0)
+        yield
+
+
 def observe(case: Case | Trial, answer: Any) -> dict[str, Plain]:
-    """Run one case from a fixed torch state. A trial gives its bugs, under their kinds."""
-    with private_torch_state(0, torch.device("cpu")):
+    """Run one case from a fixed state. A trial gives its bugs, under their kinds."""
+    with fixed_state():
         if isinstance(case, Case):
             return {label: plain(value) for label, value in case.observe(answer).items()}
         report = case.judge(answer)

@@ -1,44 +1,30 @@
 """Runs a learner's code, in the child. It reports what it saw, and is told no answers."""
 
-import builtins
 import contextlib
 import dis
 import functools
 import inspect
-import io
-import random
 import sys
-import traceback
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from types import FrameType
-from typing import Any, NoReturn
-
-import numpy as np
+from types import FrameType, TracebackType
+from typing import Any
 
 from rlcourse.course.source import Source
 from rlcourse.course.syllabus import MATERIAL, PACKAGE, find_exercise
-from rlcourse.grading.cases import Trial, observe
+from rlcourse.grading.cases import Trial, fixed_state, observe
 from rlcourse.grading.checks import check_of
 from rlcourse.grading.compiler import put_off_compiler
+from rlcourse.grading.frames import entries, frame_at, learners_frames
+from rlcourse.grading.printing import Printed, Refused, captured, excerpt
 from rlcourse.grading.scout import scouting
+from rlcourse.grading.trail import Trail, leaving_trail
 
-MAX_PRINTED = 1_000_000
 SCOUT_SHARE = 0.1  # of an answer's CPU time; a scout may spend it on trials that are never reached
 _CORE = "normalizer q_networks replay returns rollouts schedule soft targets teams"
 ANSWERS = ("algos", "parallel", *(f"core/{name}.py" for name in _CORE.split()))
 _parsed = functools.lru_cache(maxsize=1)(Source)  # a file's exercises come one after another
-
-
-class Refused(BaseException):
-    """Stops an answer for a reason of the grader's. `except Exception` does not catch it."""
-
-
-class Printed(io.StringIO):
-    def write(self, text: str) -> int:
-        if self.tell() + len(text) > MAX_PRINTED:
-            raise Refused(f"It printed over {MAX_PRINTED:,} characters. Is a print in a loop?")
-        return super().write(text)
 
 
 def run_job(text: str, filename: str, name: str, seed: int, scout: bool = False) -> dict[str, Any]:
@@ -47,28 +33,34 @@ def run_job(text: str, filename: str, name: str, seed: int, scout: bool = False)
     With `scout`, which is for trials that stand apart, a second core takes some of them.
     """
     put_off_compiler()
-    check = check_of(find_exercise(name))
-    cases = list(check.cases(np.random.default_rng(seed)))
     sys.path.append(str(Path(filename).parent))  # for the learner's other files
+    with leaving_trail(Path(tempfile.gettempdir())) as trail:  # that is the child's scratch folder
+        return _run(text, filename, name, seed, scout, trail)
+
+
+def _run(
+    text: str, filename: str, name: str, seed: int, scout: bool, trail: Trail
+) -> dict[str, Any]:
+    check = check_of(find_exercise(name))
+    cases = check.listed(seed)
     reply: dict[str, Any] = {"seen": [], "printed": []}
 
     def load() -> Any:
-        random.seed(seed)
-        np.random.seed(seed)
-        with _captured(Printed()):
+        with captured(Printed(trail.echo)), fixed_state():
             return source.load(name)
 
     def run(number: int) -> dict[str, Any]:
-        case, printed = cases[number], Printed()
+        trail.begin(number)
+        case, printed = cases[number], Printed(trail.echo)
         fresh = load() if check.apart and number else answer
         watch = _watched(filename, check.forbidden, reply)
         if isinstance(case, Trial) and number:  # watching slows it, and one run tells
             watch = contextlib.nullcontext()  # type: ignore[assignment]
         try:
-            with _captured(printed), watch:
+            with captured(printed), watch:
                 return observe(case, fresh)
         finally:
-            reply["printed"].append(printed.getvalue()[:2000])
+            reply["printed"].append(excerpt(printed.getvalue()))
 
     try:
         source = _parsed(text, filename)
@@ -78,7 +70,7 @@ def run_job(text: str, filename: str, name: str, seed: int, scout: bool = False)
             for number, case in enumerate(cases):
                 if has_passed(number):
                     reply["seen"].append({})
-                    reply["printed"].append("")
+                    reply["printed"].append([])
                     continue
                 reply["seen"].append(run(number))
                 if isinstance(case, Trial) and reply["seen"][-1]:
@@ -89,38 +81,25 @@ def run_job(text: str, filename: str, name: str, seed: int, scout: bool = False)
 
 
 def _describe(error: BaseException, filename: str) -> dict[str, Any]:
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = [frame.lineno for frame in frames if frame.filename == filename]
+    trace = [*entries(error.__traceback__)]
+    # A call for which a recursion left no room is in the traceback, though it never began.
+    begun = [x for x in trace if _instruction(x) != "RESUME"]
+    stack = [frame_at(x.tb_frame.f_code, x.tb_lasti, x.tb_lineno) for x in begun]
     if isinstance(error, SystemExit):
         error = Refused("It ends the program, with sys.exit or exit. Return the result instead.")
     # torch raises NotImplementedError too, for an operation that a type does not have.
-    by_the_answer = frames[-1].filename == filename and _is_raise(error)
+    # That comes from compiled code, which leaves no frame, and not from a `raise` statement.
+    by_the_answer = stack[-1].file == filename and _instruction(trace[-1]).startswith("RAISE")
     return {
         "type": type(error).__name__,
         "unwritten": isinstance(error, NotImplementedError) and by_the_answer,
         "text": str(error)[:600],
-        "line": lines[-1] if lines else None,
+        "frames": learners_frames(stack, filename),
     }
 
 
-def _is_raise(error: BaseException) -> bool:
-    """Whether a `raise` statement threw it, and not compiled code, which leaves no frame."""
-    trace = error.__traceback__
-    while trace and trace.tb_next:
-        trace = trace.tb_next
-    return bool(
-        trace and dis.opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]].startswith("RAISE")
-    )
-
-
-@contextlib.contextmanager
-def _captured(printed: Printed) -> Iterator[None]:
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise Refused("It waits for the keyboard. Take out the input() or breakpoint().")
-
-    builtins.input = sys.breakpointhook = refuse
-    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
-        yield
+def _instruction(entry: TracebackType) -> str:
+    return dis.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]]
 
 
 @contextlib.contextmanager

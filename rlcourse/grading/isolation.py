@@ -9,7 +9,7 @@ import queue
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -101,8 +101,14 @@ class Child:
         self._launched = self._process = None
         self._cleanup.close()
 
-    def call(self, target: str, arguments: dict[str, Any], seconds: float) -> dict[str, Any]:
-        """As `call_isolated`."""
+    def call(
+        self,
+        target: str,
+        arguments: dict[str, Any],
+        seconds: float,
+        salvage: Callable[[Path], dict[str, Any]] = lambda folder: {},
+    ) -> dict[str, Any]:
+        """As `call_isolated`. To a stop, `salvage` adds what the call left in its temp folder."""
         request = {"target": target, "arguments": arguments, "path": import_path()}
         line = json.dumps(request).encode() + b"\n"
         launched = self._launched or self._launch()
@@ -110,13 +116,15 @@ class Child:
             self._process = self._process or _wait_for_start(launched)
             reply = _exchange(launched, self._process, line, seconds)
             if "stopped" in reply:
+                reply |= salvage(self._scratch)
                 self.__exit__()
         return reply
 
     def _launch(self) -> Launched:
         with contextlib.ExitStack() as stack:
             scratch = tempfile.TemporaryDirectory(prefix="rlcourse-", ignore_cleanup_errors=True)
-            folder = Path(stack.enter_context(scratch), "work")  # so ".." is scratch too
+            self._scratch = Path(stack.enter_context(scratch))
+            folder = self._scratch / "work"  # so ".." is scratch too
             folder.mkdir()
             self._launched = stack.enter_context(launch(folder, self._preload))
             self._cleanup = stack.pop_all()

@@ -1,6 +1,7 @@
 """The grade of one exercise."""
 
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -33,7 +34,7 @@ class Result:
     def __str__(self) -> str:
         head = f"{self.exercise.name}: {self.status.replace('_', ' ')}"
         lines = [head + (f" [{self.mistake}]" if self.mistake else "")]
-        for line in self.message.splitlines():
+        for line in self._for_a_terminal():
             hang = " " * (8 if line.startswith(" ") else 2)
             lines += textwrap.wrap(
                 line,
@@ -44,3 +45,11 @@ class Result:
                 break_on_hyphens=False,
             )
         return "\n".join(lines)
+
+    def _for_a_terminal(self) -> Iterator[str]:
+        """The message, with the line that a script needs where a notebook has `lesson` already."""
+        for line in self.message.splitlines():
+            if line.startswith(f'  lesson.case("{self.exercise.name}", {self.case}).'):
+                yield "  from rlcourse.notebook import Lesson"
+                yield f'  lesson = Lesson("{self.exercise.lesson_name}")'
+            yield line

@@ -1,5 +1,6 @@
 """Running answers in a child process, within the limits of `isolation.py`."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from rlcourse.course.source import Source
 from rlcourse.course.syllabus import Exercise, find_exercise
 from rlcourse.grading.isolation import Child
+from rlcourse.grading.trail import read_trail
 
 _MODULE = "rlcourse.grading.child"
 _TARGET = f"{_MODULE}:run_job"
@@ -21,7 +23,7 @@ class Job:
 
 
 def run_jobs(jobs: list[Job], spare_core: bool, lean: bool) -> Iterator[dict[str, Any]]:
-    """A reply for each job: the child's, or {"stopped": "time" | "memory" | "crash"}.
+    """A reply for each job: the child's, or {"stopped": "time" | "memory" | "crash"} and its trail.
 
     The jobs share one child, so give each learner a call of their own. A job that is stopped takes
     the child with it, and the remaining jobs get a new one. With `spare_core`, a job with long
@@ -39,9 +41,10 @@ def run_jobs(jobs: list[Job], spare_core: bool, lean: bool) -> Iterator[dict[str
             source = {"text": job.source.text, "filename": job.source.filename}
             arguments = source | {"name": job.exercise.name, "seed": job.seed}
             scout = spare_core and apart
-            reply = child.call(_TARGET, arguments | {"scout": scout}, seconds)
+            salvage = functools.partial(read_trail, filename=job.source.filename)
+            reply = child.call(_TARGET, arguments | {"scout": scout}, seconds, salvage)
             if scout and reply.get("stopped") == "memory":  # one trial at a time may fit
-                reply = child.call(_TARGET, arguments, seconds)
+                reply = child.call(_TARGET, arguments, seconds, salvage)
             yield reply
 
 

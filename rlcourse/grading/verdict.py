@@ -7,7 +7,7 @@ import numpy as np
 
 from rlcourse.course.source import bound_names, shipped
 from rlcourse.course.syllabus import Exercise
-from rlcourse.grading.advice import describe_difference, describe_error
+from rlcourse.grading.advice import describe_difference, describe_error, describe_frames
 from rlcourse.grading.cases import RESULT, Case, Mistake, Trial, observe
 from rlcourse.grading.checks import check_of
 from rlcourse.grading.isolation import memory_limit
@@ -17,79 +17,112 @@ from rlcourse.grading.values import Plain, agree, show
 
 Seen = list[dict[str, Plain]]  # one dict a case
 _NOTHING: Plain = {"kind": "other", "text": "nothing"}
+# What a message offers: its words, and the method of `replay.GraderCase` to call.
+_RUN = "To run it yourself (`.inputs` gives its arguments, and `.debug()` steps through it):", "run"
+_RUN_ENDLESS = "To run it yourself until you interrupt it (`.debug()` steps through it):", "run"
+_STEP = "To step through it yourself, where the grader's limits do not hold:", "debug"
 
 
 def verdict(job: Job, reply: dict[str, Any]) -> Result:
     exercise, check = job.exercise, check_of(job.exercise)
-    cases = _cases(exercise, job.seed)
-    number, case = 0, None
-
-    def result(status: Status, lines: list[str], mistake: str | None = None) -> Result:
-        see = f'See "{exercise.section}" in lesson {exercise.lesson.number}: {exercise.link}'
-        return Result(
-            exercise, status, "\n".join([*lines, see]), mistake, number + 1 if case else None
-        )
-
-    if stopped := reply.get("stopped"):
-        why = {
-            "time": f"It ran past {check.seconds:g} seconds. Look for a loop that never ends.",
-            "memory": f"It took over {memory_limit()} of memory. Look for a list that "
-            "never stops growing, or shapes that broadcast.",
-            "crash": "It took Python down with it, as os._exit or a crash in a library does.",
-        }
-        return result("timeout" if stopped == "time" else "error", [why[stopped]])
+    if "stopped" in reply:
+        return _stopped(job, reply)
     if "borrowed" in reply:
         words = f"It calls the course's own {reply['borrowed']}. Write that part yourself."
-        return result("failed", [words], "calls-the-package")
+        return _result(job, "failed", [words], "calls-the-package")
 
     seen, error = reply["seen"], reply.get("error", {})
     if error.get("unwritten"):
-        return _unfinished(job, error["line"])
-    expected, _ = _behaviour(exercise, job.seed)
-    difference = _first_difference(expected, seen, check.tolerance)
+        return _unfinished(job, error["frames"][-1][1], len(seen))
+    cases, (expected, _) = _cases(exercise, job.seed), behaviour(exercise, job.seed)
+    difference = first_difference(expected, seen, check.tolerance)
     if not (difference or error):
         if len(seen) != len(cases):
             return Result(exercise, "error", "It interfered with the grader's report on it.")
         return Result(exercise, "passed")
 
     number, label = difference or (len(seen), "")
-    case = cases[number] if number < len(reply["printed"]) else None
-    shown = [f"  {case.shown.replace('{name}', exercise.name)}"] if case else []
-    if case and (printed := reply["printed"][number].splitlines()[:10]):
-        printed = ["It printed:", *(f"  {line[:200]}" for line in printed)]
-    else:
-        printed = []
+    began = number < len(reply["printed"])  # if not, the error came while the code was loaded
+    printed = _printed(job, reply["printed"][number]) if began else []
 
-    if difference and isinstance(case, Trial):
+    if difference and isinstance(cases[number], Trial):
         advice = [m.message for m in check.mistakes if m.id == label][:1]
-        evidence = seen[number][label]["text"]
-        kind = None if label == "not-checked" else label
-        return result("failed", [evidence, *advice, "Found by:", *shown, *printed], kind)
+        lines = [seen[number][label]["text"], *advice, *_shown(job, number, "Found by"), *printed]
+        return _result(job, "failed", lines, None if label == "not-checked" else label, number)
 
     mistake = _recognise(job, seen, error)
-    named = [mistake.message] if mistake else []
+    lines = [mistake.message] if mistake else []
     if difference:
-        ours, theirs = expected[number][label], seen[number].get(label, _NOTHING)
-        lines = named or [describe_difference(label, ours, theirs)]
-        lines += ["The smallest case that shows it:", *shown, f"  {label}"]
-        lines += [f"    expected: {show(ours)[:600]}", f"    yours:    {show(theirs)[:600]}"]
+        ours, theirs = expected[number], seen[number]
+        lines = lines or [describe_difference(label, ours[label], theirs.get(label, _NOTHING))]
+        lines += _shown(job, number, "The smallest case that shows it is")
+        lines += side_by_side(label, ours, theirs)
     else:
-        lines = [
-            *named,
-            *describe_error(job.source, error),
-            *(shown and ["In this case:", *shown]),
-        ]
+        lines += describe_error(job.source, error)
+        lines += _shown(job, number, "That is in") if began else []
     status: Status = "failed" if difference or mistake else "error"
-    return result(status, lines + printed, mistake.id if mistake else None)
+    # A flood, or an exit, would do to the learner's own process what the grader refused.
+    offer = _STEP if not difference and error["type"] == "Refused" else _RUN
+    return _result(job, status, lines + printed, mistake.id if mistake else None, number, offer)
+
+
+def side_by_side(label: str, ours: dict[str, Plain], theirs: dict[str, Plain]) -> list[str]:
+    expected, yours = (show(seen.get(label, _NOTHING))[:600] for seen in (ours, theirs))
+    return [f"What differs: {label}", f"  expected: {expected}", f"  yours:    {yours}"]
+
+
+def _stopped(job: Job, reply: dict[str, Any]) -> Result:
+    stopped, number = reply["stopped"], reply.get("case")
+    why = {
+        "time": f"It ran past {check_of(job.exercise).seconds:g} seconds. Look for a loop that "
+        "never ends.",
+        "memory": f"It took over {memory_limit()} of memory. Look for a list that never stops "
+        "growing, or shapes that broadcast.",
+        "crash": "It took Python down with it, as os._exit or a crash in a library does.",
+    }
+    lines = [why[stopped]]
+    if frames := describe_frames(job.source, reply.get("frames", [])):
+        lines += ["It was last seen here:", *frames]
+    if number is not None:
+        lines += _shown(job, number, "That is in")
+    lines += _printed(job, reply.get("printed", []))
+    if stopped == "time":
+        return _result(job, "timeout", lines, None, number or 0, _RUN_ENDLESS)
+    return _result(job, "error", lines, None, number or 0, _STEP)
+
+
+def _result(
+    job: Job,
+    status: Status,
+    lines: list[str],
+    mistake: str | None = None,
+    number: int | None = None,
+    offer: tuple[str, str] = _RUN,
+) -> Result:
+    """`number` counts the cases from 0, and the learner counts them from 1."""
+    exercise, case = job.exercise, None if number is None else number + 1
+    if case and not job.seed:  # on a class's seed, that call would give other inputs
+        words, method = offer
+        lines = [*lines, words, f'  lesson.case("{exercise.name}", {case}).{method}()']
+    see = f'See "{exercise.section}" in lesson {exercise.lesson.number}: {exercise.link}'
+    return Result(exercise, status, "\n".join([*lines, see]), mistake, case)
+
+
+def _shown(job: Job, number: int, opening: str) -> list[str]:
+    return [f"{opening} case {number + 1}. {_cases(job.exercise, job.seed)[number].shown}"]
+
+
+def _printed(job: Job, lines: list[str]) -> list[str]:
+    return ["It printed:", *(f"  {job.source.as_written(x)}" for x in lines)] if lines else []
 
 
 @functools.cache
 def _cases(exercise: Exercise, seed: int) -> list[Case | Trial]:
-    return list(check_of(exercise).cases(np.random.default_rng(seed)))
+    return check_of(exercise).listed(seed)
 
 
 @functools.cache
-def _behaviour(exercise: Exercise, seed: int, mistake: Mistake | None = None) -> tuple[Seen, str]:
+def behaviour(exercise: Exercise, seed: int, mistake: Mistake | None = None) -> tuple[Seen, str]:
     """What the solution, or a wrong version, does on each case, and the error that ended it."""
     source = shipped(exercise.lesson.solution)
     answer = (mistake.applied_to(source, exercise.name) if mistake else source).load(exercise.name)
@@ -105,7 +138,7 @@ def _behaviour(exercise: Exercise, seed: int, mistake: Mistake | None = None) ->
     return seen, ""
 
 
-def _first_difference(expected: Seen, seen: Seen, tolerance: float) -> tuple[int, str] | None:
+def first_difference(expected: Seen, seen: Seen, tolerance: float) -> tuple[int, str] | None:
     """A case's number and a label. A wrong result comes before the wrong gradient it causes."""
     differences = [
         (number, label)
@@ -127,22 +160,23 @@ def _recognise(job: Job, seen: Seen, error: dict[str, Any]) -> Mistake | None:
         return [{RESULT: case[RESULT]} if RESULT in case else {} for case in cases]
 
     def alike(a: Seen, b: Seen) -> bool:
-        return not _first_difference(a, b, check.tolerance)
+        return not first_difference(a, b, check.tolerance)
 
     raised = error["text"] if error else ""
-    behaviours = {m: _behaviour(job.exercise, job.seed, m) for m in check.mistakes}
+    behaviours = {m: behaviour(job.exercise, job.seed, m) for m in check.mistakes}
     wrong = {m: b for m, (b, text) in behaviours.items() if (len(b), text) == (len(seen), raised)}
-    matches = [m for m, behaviour in wrong.items() if alike(behaviour, seen)]
-    if not alike(results(_behaviour(job.exercise, job.seed)[0]), results(seen)):
-        matches += [m for m, behaviour in wrong.items() if alike(results(behaviour), results(seen))]
+    matches = [m for m, theirs in wrong.items() if alike(theirs, seen)]
+    if not alike(results(behaviour(job.exercise, job.seed)[0]), results(seen)):
+        matches += [m for m, theirs in wrong.items() if alike(results(theirs), results(seen))]
     return matches[0] if matches else None
 
 
-def _unfinished(job: Job, line: int | None) -> Result:
-    body = job.source.tree.body
-    holder = next((s for s in body if line and s.lineno <= line <= (s.end_lineno or 0)), None)
+def _unfinished(job: Job, line: int, number: int) -> Result:
+    source, exercise = job.source, job.exercise
+    holder = next((s for s in source.tree.body if s.lineno <= line <= (s.end_lineno or 0)), None)
     names = bound_names(holder) if holder else set()
-    if not names or job.exercise.name in names:
-        where = f"Line {line}" if line else "It"
-        return Result(job.exercise, "not_started", f"{where} still raises NotImplementedError.")
-    return Result(job.exercise, "error", f"It needs {min(names)}, which is not written yet.")
+    if not names or exercise.name in names:
+        words = f"{source.where(line)} still raises NotImplementedError."
+        return Result(exercise, "not_started", words, case=number + 1)
+    words = f"It needs {source.as_written(min(names))}, which is not written yet."
+    return Result(exercise, "error", words, case=number + 1)

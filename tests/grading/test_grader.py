@@ -53,7 +53,7 @@ def test_an_accident_costs_that_exercise_alone(monkeypatch):
         ("os.write(1, b'{}\\n')", "failed", "returns None"),
         ("return torch.zeros(10**4, 10**2)", "failed", "[10000, 100]"),
         ("torch.ones(1).long().lerp_(torch.ones(1).long(), 0.5)", "error", "Long"),
-        ("x = 1\nraise NotImplementedError", "not_started", "Line 5"),
+        ("x = 1\nraise NotImplementedError", "not_started", "ppo.py, line 5 still"),
     ]
     *results, last = graded(*(with_body(body) for body, _, _ in accidents), SOLUTION)
     for (body, status, words), result in zip(accidents, results, strict=True):
@@ -69,7 +69,7 @@ def test_an_accident_costs_that_exercise_alone(monkeypatch):
         {},
         {"seen": [], "printed": []},
         {"seen": [{"result": {"kind": "tensor", "shape": []}}], "printed": 1},
-        {"seen": [], "printed": [], "error": {"type": "X", "text": "", "line": 10**6}},
+        {"seen": [], "printed": [], "error": {"type": "X", "text": "", "frames": [[1]]}},
     ],
 )
 def test_a_forged_reply_is_no_pass_and_no_traceback(reply):
@@ -101,11 +101,11 @@ def test_messages_show_the_smallest_case_and_never_the_solution():
     assert [r.mistake for r in results] == ["flipped-sign", "flipped-sign", None, None, None]
     assert "ratio tensor([1.]" in results[0].message
     for result in results[:3]:
-        assert "log_prob=tensor([-1.0]), old_log_prob=tensor([-1.0])" in result.message
+        assert "  log_prob: tensor([-1.0])\n  old_log_prob: tensor([-1.0])" in result.message
         assert "expected: tensor(-2.0)" in result.message
         assert "clamp" not in result.message
     assert "changes its caller's data" in results[3].message
-    assert "ppo.py, line 4: NameError" in results[4].message
+    assert "is not defined\n  ppo.py, line 4, in clipped_loss" in results[4].message
 
 
 def test_what_an_exercise_does_not_need_is_not_run():

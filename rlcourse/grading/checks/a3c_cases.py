@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcourse.grading.cases import RESULT, Case, floats
+from rlcourse.grading.cases import ARGUMENTS, RESULT, Case, floats, listing
 from rlcourse.grading.memory import OnGpu, overlap
-from rlcourse.grading.values import plain, show
 
 RAISES = "it raises ValueError"
 Answer = Callable[..., Any]
@@ -19,10 +18,6 @@ Values = Mapping[str, Any]  # by parameter name: nested lists of numbers, or Non
 
 def _arrays(values: Values, dtype: type = np.float32) -> dict[str, Any]:
     return {name: None if x is None else np.array(x, dtype) for name, x in values.items()}
-
-
-def _shown(values: Values) -> str:
-    return show(plain(_arrays(values))).replace("array(", "").replace(")", "")
 
 
 def _model(grads: Values) -> nn.Module:
@@ -76,9 +71,8 @@ def named_gradients(rng: np.random.Generator) -> Iterator[Case]:
                 "the model's weights afterwards": list(model.parameters()),
             }
 
-        where = "on a GPU " if gpu else ""
-        shown = f"{{name}}(model), for a model {where}whose gradients are {_shown(grads)}"
-        return Case(shown, observe)
+        words = f"It is given a model{' on a GPU' * gpu}, with:"
+        return Case(listing(words, gradients=_arrays(grads)), observe)
 
     yield case({"w": [1, 2]})
     yield case({"w": [[1, 2]], "b": [3]})
@@ -102,14 +96,19 @@ def add_weighted(rng: np.random.Generator) -> Iterator[Case]:
                 "total shares memory with a grads": overlap(list(total.values()), sent),
             }
 
-        calls = (f"{{name}}(total, {_shown(grads)}, {weight})" for grads, weight in terms)
-        return Case("; ".join(["total = {}", *calls]), observe)
+        given: dict[str, Any] = {}
+        for number, (grads, weight) in enumerate(terms, start=1):
+            given |= {f"grads {number}": _arrays(grads), f"weight {number}": weight}
+        return Case(
+            listing("The total starts empty, and gets one call for each pair:", **given), observe
+        )
 
     def refused(first: Values, second: Values) -> Case:
         def observe(function: Answer) -> dict[str, Any]:
             return {RAISES: _raises(function, _arrays(first), _arrays(second), 2)}
 
-        return Case(f"{{name}}(total={_shown(first)}, grads={_shown(second)}, weight=2)", observe)
+        shown = listing(ARGUMENTS, total=_arrays(first), grads=_arrays(second), weight=2)
+        return Case(shown, observe)
 
     yield case(({"w": [1, 2]}, 3))
     yield case(({"w": [1, 2]}, 1), ({"w": [10, 20]}, 2))
@@ -126,8 +125,9 @@ def add_weighted(rng: np.random.Generator) -> Iterator[Case]:
 
 
 def assign_gradients(rng: np.random.Generator) -> Iterator[Case]:
-    def shown(held: Values, grads: Values) -> str:
-        return f"{{name}}(model, {_shown(grads)}), for a model whose gradients are {_shown(held)}"
+    def shown(held: Values, grads: Values, note: str = "") -> str:
+        given = {"the model's gradients": _arrays(held), "grads": _arrays(grads)}
+        return listing(f"Before the call{note}:", **given)
 
     def case(held: Values, grads: Values, dtype: type = np.float32, double: bool = False) -> Case:
         def observe(function: Answer) -> dict[str, Any]:
@@ -144,8 +144,10 @@ def assign_gradients(rng: np.random.Generator) -> Iterator[Case]:
                 "the model's weights afterwards": list(model.parameters()),
             }
 
-        note = ", in float64" if double else ", with float64 arrays" * (dtype is np.float64)
-        return Case(shown(held, grads) + note, observe)
+        note = (
+            ", with a float64 model" if double else ", with float64 arrays" * (dtype is np.float64)
+        )
+        return Case(shown(held, grads, note), observe)
 
     def refused(held: Values, grads: Values) -> Case:
         def observe(function: Answer) -> dict[str, Any]:
@@ -176,12 +178,14 @@ def assign_gradients(rng: np.random.Generator) -> Iterator[Case]:
     yield refused({"w": [[5, 6]]}, {"w": [[1], [2]]})
     yield case({"w": None}, {"w": [1]}, np.float64)
     yield case({"w": None}, {"w": [1]}, double=True)
-    yield Case("{name}(model, {'w': [1.0]}), with the device 'meta' in place of a GPU", elsewhere)
+    note = ", with the model on the device 'meta' in place of a GPU"
+    yield Case(shown({"w": None}, {"w": [1]}, note), elsewhere)
 
 
 def move_gradients(rng: np.random.Generator) -> Iterator[Case]:
     def shown(ours: Values, theirs: Values) -> str:
-        return f"{{name}}(local, shared), whose gradients are {_shown(ours)} and {_shown(theirs)}"
+        given = {"local's gradients": _arrays(ours), "shared's gradients": _arrays(theirs)}
+        return listing("Before the call:", **given)
 
     def case(ours: Values, theirs: Values) -> Case:
         def observe(function: Answer) -> dict[str, Any]:
@@ -228,8 +232,7 @@ def rmsprop_step(rng: np.random.Generator) -> Iterator[Case]:
                 **{f"{name}, as another worker sees it": views[name] for name in given},
             }
 
-        listed = ", ".join(f"{name}={show(plain(x))}" for name, x in (start | rates).items())
-        return Case(f"{{name}}({listed})", observe)
+        return Case(listing(ARGUMENTS, **start, **rates), observe)
 
     yield case([5], [20], [0], learning_rate=0.1)
     yield case([5], [-3], [7], learning_rate=1, decay=0.75, eps=0.5)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rlcourse.envs.navigation.rooms import corridor
 from rlcourse.envs.navigation.scene import oracle
-from rlcourse.grading.cases import MODIFIED, Case, Check, Mistake, call, floats, leaf
+from rlcourse.grading.cases import MODIFIED, Case, Check, Mistake, call, floats, leaf, listing
 
 _ORACLES = ("envs/navigation",)
 
@@ -67,8 +67,8 @@ def _swap_cases(rng: np.random.Generator) -> Iterator[Case]:
             return {"a tuple of three arrays": True, **parts, MODIFIED: changed}
 
         names = "history", "goal", "held_out"
-        listed = ", ".join(f"{n}=array({x})" for n, x in zip(names, lists, strict=True))
-        return Case(f"{{name}}({listed}, ask=the_corridors_oracle)", observe)
+        given = {name: np.array(x, int) for name, x in zip(names, lists, strict=True)}
+        return Case(listing("`ask` is the corridor's oracle, and:", **given), observe)
 
     yield case([[0, 0, 0, 0]], [4], [])
     yield case([[0, 0, 0, 0]], [5], [])

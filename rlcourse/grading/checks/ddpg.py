@@ -18,9 +18,9 @@ from rlcourse.grading.cases import (
     floats,
     gradient,
     leaf,
+    listing,
 )
 from rlcourse.grading.checks.target_updates import HARD_UPDATE, SOFT_UPDATE
-from rlcourse.grading.values import plain, show
 
 # Enough draws that chance stays far inside ou_step's tolerance, and few enough for a Python loop.
 SHAPE = (4000, 25)
@@ -38,7 +38,8 @@ def _ou_cases(rng: np.random.Generator) -> Iterator[Case]:
                 "deviation of the result": round(result.std().item(), 3),
             }
 
-        return Case(f"{{name}}(torch.ones{SHAPE}, theta={theta}, std={std})", observe)
+        words = f"`noise` is all ones, of shape {list(SHAPE)}, and:"
+        return Case(listing(words, theta=theta, std=std), observe)
 
     def independence(function: Callable[..., Any]) -> dict[str, Any]:
         first, second = (function(torch.zeros(SHAPE), 0.5, 1.0) for _ in range(2))
@@ -54,7 +55,8 @@ def _ou_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield call(noise=floats([[2.0]]), theta=0.25, std=0.0)
     yield call(noise=floats(rng.normal(size=(3, 2))), theta=0.6, std=0.0)
     yield from (spread(0.2, 0.5), spread(0.7, 0.3), spread(1.0, 0.2))
-    yield Case(f"{{name}}(torch.zeros{SHAPE}, theta=0.5, std=1.0), twice", independence)
+    words = f"It is called twice. `noise` is all zeros, of shape {list(SHAPE)}, and:"
+    yield Case(listing(words, theta=0.5, std=1.0), independence)
 
 
 def _rows_differ(x: Tensor) -> bool:
@@ -76,12 +78,11 @@ def _loss_cases(rng: np.random.Generator) -> Iterator[Case]:
                 MODIFIED: [] if torch.equal(obs, floats(observations)) else ["obs"],
             }
 
-        w, obs = (show(plain(floats(x))) for x in (weights, observations))
-        return Case(
-            f"{{name}}(actor, critic, obs={obs}), where actor(obs) = obs @ w with w = {w}, and "
-            "critic(obs, action) = obs[:, 0] - ((action - 1) ** 2).sum(1)",
-            observe,
+        words = (
+            "The actor gives obs @ w. The critic gives the first number of obs, less the sum of "
         )
+        words += "the squares of action - 1:"
+        return Case(listing(words, w=floats(weights), obs=floats(observations)), observe)
 
     yield case([[4.0]], [[1.0]])
     yield case([[4.0]], [[1.0], [0.5]])

@@ -45,7 +45,7 @@ def _pair(shown: str, kind: str, a: list[Tensor], b: list[Tensor]) -> Trial:
             return _found(kind, "Different weights got the same fingerprint.")
         return Report("")
 
-    return Trial(f"{{name}} of {shown}", judge)
+    return Trial(f"It is called twice, on {shown}.", judge)
 
 
 def _nudged(weight: Tensor, index: int) -> Tensor:
@@ -57,23 +57,23 @@ def _nudged(weight: Tensor, index: int) -> Tensor:
 
 def _fingerprint_cases(rng: np.random.Generator) -> Iterator[Trial]:
     x, y, z = floats([1, 2]), floats([3, 4]), floats([5, 7])
-    yield _pair("[tensor([1., 2.])], and of a copy", "not-the-values", [x], [x])
-    yield _pair("[tensor([1., 2.])], and of [tensor([3., 4.])]", "ignores-values", [x], [y])
-    yield _pair("[tensor([1., 2.])], and of [tensor([2., 1.])]", "ignores-order", [x], [x.flip(0)])
+    yield _pair("the tensor [1, 2], and on a copy", "not-the-values", [x], [x])
+    yield _pair("the tensors [1, 2] and [3, 4]", "ignores-values", [x], [y])
+    yield _pair("the tensors [1, 2] and [2, 1]", "ignores-order", [x], [x.flip(0)])
     for place in range(3):
         other = [w + (number == place) for number, w in enumerate((x, y, z))]
         shown = f"two lists of three tensors, which differ only at index {place}"
         yield _pair(shown, "skips-a-tensor", [x, y, z], other)
-    yield _pair("[x, y], and of [y, x]", "ignores-order", [x, y], [y, x])
+    yield _pair("a list of two tensors, and on that list reversed", "ignores-order", [x, y], [y, x])
     for w in (x / 3, x.double() / 3):
         shown = f"two tensors of {w.dtype} that differ in one last bit"
         yield _pair(shown, "loses-digits", [w], [_nudged(w, 0)])
     big = floats(rng.normal(size=(40, 50)))
     shown = "two tensors [40, 50] that differ in one entry, in the middle"
     yield _pair(shown, "skips-entries", [big], [_nudged(big, 1025)])
-    shown = "a tensor that requires a gradient, and of a copy that does not"
+    shown = "a tensor that requires a gradient, and on a copy that does not"
     yield _pair(shown, "not-the-values", [x.clone().requires_grad_()], [x])
-    shown = "a matrix and a scalar, and of equal ones with the matrix stored column by column"
+    shown = "a matrix and a scalar, and on equal ones with the matrix stored column by column"
     yield _pair(shown, "not-the-values", [big, floats(2)], [big.T.contiguous().T, floats(2)])
 
 
@@ -124,7 +124,7 @@ def _bisection_trial(n: int) -> Trial:
         reports = (_search(function, n, culprit) for culprit in range(1, n + 1))
         return next((report for report in reports if report.findings), Report(""))
 
-    return Trial(f"{{name}}({n}, is_bad), with each change at fault in turn", judge)
+    return Trial(f"`n` is {n}, and it is called with each change at fault in turn.", judge)
 
 
 def _bisection_cases(rng: np.random.Generator) -> Iterator[Trial]:
@@ -164,8 +164,8 @@ def _twin_case(change: str, flags: list[tuple[bool, bool]]) -> Case:
         seen["the inner env's own arrays, afterwards"] = inner.handed
         return seen
 
-    shown = f'{{name}}(env, "{change}"), where env gives (terminated, truncated) = '
-    return Case(shown + ", then ".join(map(str, flags)), observe)
+    shown = f'The change is "{change}". As (terminated, truncated), the inner env gives '
+    return Case(f"{shown}{', then '.join(map(str, flags))}.", observe)
 
 
 def _twin_cases(rng: np.random.Generator) -> Iterator[Case]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from rlcourse.core.replay import Transitions
-from rlcourse.grading.cases import Case, Check, Mistake, call, floats, leaf
+from rlcourse.grading.cases import Case, Check, Mistake, call, floats, leaf, listing
 from rlcourse.grading.checks.whole_dqn import TRAIN_DQN
 
 _DRAWS = 600
@@ -53,7 +53,8 @@ def _buffer_cases(rng: np.random.Generator) -> Iterator[Case]:
                 lengths.append(len(buffer))
             return {"len, at first and after each add": lengths, **_drawn(buffer, adds[-1][-1])}
 
-        return Case(f"{{name}}({capacity}), adding rows {', then '.join(map(str, adds))}", observe)
+        rows = ", then ".join(map(str, adds))
+        return Case(f"A buffer of capacity {capacity} is given the rows {rows}.", observe)
 
     def reused(kind: Any) -> dict[str, Any]:
         buffer, rows = kind(2), _rows([1, 2])
@@ -86,9 +87,9 @@ def _buffer_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield filled(3, [1], [2], [3], [4], [5])
     yield filled(4, [1, 2], [3, 4])
     yield filled(4, [1, 2, 3], [4, 5, 6], [7])
-    yield Case("{name}(2), adding rows [1, 2], whose tensors the caller then zeroes", reused)
-    yield Case("{name}(50), filled, then sample(20) twice", fresh)
-    yield Case("{name}(4), adding rows [1], then [2]", in_place)
+    yield Case("A buffer of capacity 2 is given rows [1, 2], which the caller then zeroes.", reused)
+    yield Case("A buffer of capacity 50 is filled, and gives two samples of 20.", fresh)
+    yield Case("A buffer of capacity 4 is given the rows [1], then [2].", in_place)
 
 
 def _should_learn_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -97,8 +98,9 @@ def _should_learn_cases(rng: np.random.Generator) -> Iterator[Case]:
             rest = stored, warmup, learn_every, batch_size
             return {"steps at which it learns": [t for t in range(1, 13) if function(t, *rest)]}
 
-        given = f"{stored=}, {warmup=}, {learn_every=}, {batch_size=}"
-        return Case(f"{{name}}(step, {given}), for step 1 to 12", observe)
+        given = {"warmup": warmup, "learn_every": learn_every, "batch_size": batch_size}
+        words = "It is called for each step from 1 to 12, with:"
+        return Case(listing(words, stored=stored, **given), observe)
 
     yield due(50, 0, 3, 1)
     yield due(50, 5, 1, 1)

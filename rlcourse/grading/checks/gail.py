@@ -17,8 +17,8 @@ from rlcourse.grading.cases import (
     floats,
     gradient,
     leaf,
+    listing,
 )
-from rlcourse.grading.values import plain, show
 
 
 def _loss_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -42,8 +42,8 @@ def _clip_cases(rng: np.random.Generator) -> Iterator[Case]:
                 ),
             }
 
-        shown = " and ".join(f"weight {weight}, bias {bias}" for weight, bias in layers)
-        return Case(f"{{name}}(net, {limit}), where net's layers have {shown}", observe)
+        shown = ", and then ".join(f"weight {weight} and bias {bias}" for weight, bias in layers)
+        return Case(f"The limit is {limit}. The network's layers have {shown}.", observe)
 
     yield case([([[2.0, -3.0, 0.25]], [0.0])], 0.5)
     yield case([([[0.0]], [2.0])], 0.5)
@@ -69,9 +69,9 @@ def _penalty_cases(rng: np.random.Generator) -> Iterator[Case]:
                 MODIFIED: [name for name, x in tensors.items() if not x.equal(floats(given[name]))],
             }
 
-        listed = ", ".join(f"{name}={show(plain(floats(x)))}" for name, x in given.items())
         score = "x @ w" if power == 1 else f"x**{power} @ w"
-        return Case(f"{{name}}(lambda x: {score}, {listed}), with w = {w}", observe)
+        values = {name: floats(x) for name, x in ({"w": w} | given).items()}
+        return Case(listing(f"The discriminator scores x as {score}, with:", **values), observe)
 
     yield case([3.0, 4.0], [[1.0, 1.0]], [[0.0, 0.0]], [0.5])
     yield case([0.25], [[1.0]], [[0.0]], [0.5])

@@ -103,7 +103,7 @@ def _sample_cases(rng: np.random.Generator) -> Iterator[Case]:
                 "a second call gives other rows": not torch.equal(times, again),
             }
 
-        return Case(f"{{name}}(replays, {size}), with {agents} × 1,000 rows stored", observe)
+        return Case(f"It draws {size} rows, from {agents} × 1,000 that are stored.", observe)
 
     yield from (case(2, 32), case(3, int(rng.integers(40, 60))), case(1, 32))
 

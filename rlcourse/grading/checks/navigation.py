@@ -20,6 +20,7 @@ from rlcourse.grading.cases import (
     call,
     floats,
     gradient,
+    listing,
 )
 
 
@@ -83,8 +84,9 @@ def _siamese_cases(rng: np.random.Generator) -> Iterator[Case]:
         return Case(shown, observe)
 
     def small(history: Any, goal: Any, embed: Any, fuse: Any) -> Case:
-        shown = f"{{name}}(history={[history]}, goal={[goal]}, embed, fuse), with biases of 0, "
-        shown += f"embed.weight = {[embed]} and fuse.weight = {[fuse]}"
+        inputs = {"history": floats([history]), "goal": floats([goal])}
+        weights = {"embed's weight": [embed], "fuse's weight": [fuse]}
+        shown = listing("The two layers have biases of 0, and:", **inputs, **weights)
         return case(shown, [history], [goal], [embed], [0], [fuse], [0])
 
     rising, ones = [[1], [2], [3], [4]], [1, 1, 1, 1]
@@ -95,8 +97,8 @@ def _siamese_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield small([[1, 0], [2, 0], [3, 0], [4, 0]], [0, 1], [1, 2, 3, 4, 5, 6, 7, 8], [1, 1])
     for batch, width in (2, 3), (5, 2):
         shapes = [(batch, 4, width), (batch, width), (6, 4 * width), (6,), (7, 12), (7,)]
-        shown = f"{{name}} of a random history {list(shapes[0])} and goal {list(shapes[1])}, with "
-        shown += f"embed = nn.Linear({4 * width}, 6) and fuse = nn.Linear(12, 7)"
+        shown = f"It is given a random history {list(shapes[0])} and goal {list(shapes[1])}. "
+        shown += f"`embed` maps {4 * width} numbers to 6, and `fuse` 12 to 7."
         yield case(shown, *(rng.normal(size=shape) / 2 for shape in shapes))
 
 
@@ -139,7 +141,7 @@ def _deal_cases(rng: np.random.Generator) -> Iterator[Case]:
                 MODIFIED: ["tasks"] * any(own != tasks for own in copies[0]),
             }
 
-        shown = f"{{name}}(tasks, worker, {workers}) for each worker, with len(tasks) = {count}"
+        shown = listing("It is called for each worker:", **{"tasks in all": count}, workers=workers)
         return Case(shown, observe)
 
     for count, workers in (1, 1), (2, 2), (3, 1), (4, 2), (3, 2), (2, 3), (6, 4), (3, 8), (1, 3):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlcourse.grading.cases import Case, Check, Mistake, call, leaf
+from rlcourse.grading.cases import ARGUMENTS, Case, Check, Mistake, call, leaf, listing
 from rlcourse.grading.checks.whole_ppo import TRAIN_PPO
 
 
@@ -45,7 +45,7 @@ def _minibatch_cases(rng: np.random.Generator) -> Iterator[Case]:
                 else None,
             }
 
-        return Case(f"{{name}}({batch}, {size})", observe)
+        return Case(listing(ARGUMENTS, batch_size=batch, minibatch_size=size), observe)
 
     def shuffling(function: Callable[..., Any]) -> dict[str, Any]:
         first, second = (set(function(200, 50)[0].tolist()) for _ in range(2))
@@ -56,7 +56,7 @@ def _minibatch_cases(rng: np.random.Generator) -> Iterator[Case]:
 
     yield from (cover(1, 1), cover(12, 4), cover(5, 2), cover(3, 8))
     yield cover(int(rng.integers(20, 40)), 7)
-    yield Case("{name}(200, 50), twice", shuffling)
+    yield Case(listing("It is called twice:", batch_size=200, minibatch_size=50), shuffling)
 
 
 def _kl_cases(rng: np.random.Generator) -> Iterator[Case]:

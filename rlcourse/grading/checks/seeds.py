@@ -30,7 +30,10 @@ def _without_scipy(function: Callable[..., Any]) -> Report:
 
 def _check(cases: Cases, mistakes: list[Mistake]) -> Check:
     return Check(
-        lambda rng: [Trial("a look at what {name} imports", _without_scipy), *cases(rng)],
+        lambda rng: [
+            Trial("The grader looks at what it imports, and makes no call.", _without_scipy),
+            *cases(rng),
+        ],
         mistakes,
         forbidden=("runs/statistics.py", "runs/curves.py"),
     )
@@ -96,8 +99,10 @@ def _bootstrap_trial(scores: np.ndarray, *options: Any) -> Trial:
             return _found("ignores-rng", "Generators with different seeds gave the same resamples.")
         return _wrong_ends(result, np.array([value(sample) for sample in handed]), confidence)
 
-    shown = "".join(f", {option}" for option in options)
-    return Trial(f"{{name}}(statistic, scores, rng{shown}), with {len(scores)} scores", judge)
+    shown = f"It is given {len(scores)} scores, and a statistic that notes each resample."
+    if options:
+        shown += f" It is asked for {resamples} resamples, and a confidence of {confidence}."
+    return Trial(shown, judge)
 
 
 def _wrong_draws(handed: list[np.ndarray], scores: np.ndarray, resamples: int) -> Report | None:

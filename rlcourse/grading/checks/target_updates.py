@@ -61,9 +61,9 @@ def _case(pair: Pair, described: str, times: int = 1, **tau: float) -> Case:
             ],
         }
 
-    arguments = "".join(f", {name}={value}" for name, value in tau.items())
     repeats = f" {times} times" if times > 1 else ""
-    return Case(f"{{name}}(source=source, target=target{arguments}){repeats}, {described}", observe)
+    share = f" `tau` is {tau['tau']}." if tau else ""
+    return Case(f"It is called{repeats} on {described}.{share}", observe)
 
 
 def _moves(pair: Pair, described: str, **tau: float) -> Trial:
@@ -88,7 +88,7 @@ def _by_position(pair: Pair, *tau: float) -> Case:
             return {"it raises TypeError": True}
         return {"it raises TypeError": False}
 
-    return Case(f"{{name}}({', '.join(['source', 'target', *map(str, tau)])})", observe)
+    return Case("It is given its arguments by position, and not by name.", observe)
 
 
 def _cases(rng: np.random.Generator, *taus: float) -> Iterator[Case | Trial]:
@@ -100,19 +100,19 @@ def _cases(rng: np.random.Generator, *taus: float) -> Iterator[Case | Trial]:
         return rng.uniform(0.5, 2, size) if tensor.is_floating_point() else (40, 7)
 
     single = _pair(nn.Linear(1, 1, bias=False), lambda *_: (5, 1))
-    weights = "where each has one weight: 5 in source, 1 in target"
+    weights = "networks of one weight each: 5 in source, 1 in target"
     yield _moves(single, weights, **first)
     yield _case(single, weights, 1, **first)
     norm = _pair(nn.BatchNorm1d(1), lambda *_: (9, 1))
-    filled = "on two nn.BatchNorm1d(1), whose tensors are all 9 in source and 1 in target"
+    filled = "two batch norm layers, whose tensors are all 9 in source and 1 in target"
     yield _case(norm, filled, 1, **first)
     trainable = copy.deepcopy(single)
     trainable[1].requires_grad_()
-    yield _case(trainable, "where the target's weight requires a gradient", 1, **first)
+    yield _case(trainable, "a target whose weight requires a gradient", 1, **first)
     layers = nn.Sequential(nn.Linear(3, 2), nn.Sequential(nn.BatchNorm1d(2), nn.Linear(2, 1)))
     nested = _pair(layers, random)
     for tau in [first, *others]:
-        yield _case(nested, "on nested layers with random weights", 3, **tau)
+        yield _case(nested, "nested layers with random weights", 3, **tau)
     yield _by_position(single, *taus[:1])
 
 

@@ -8,9 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcourse.grading.cases import MODIFIED, RESULT, Case, Check, Mistake, call, leaf
+from rlcourse.grading.cases import (
+    ARGUMENTS,
+    MODIFIED,
+    RESULT,
+    Case,
+    Check,
+    Mistake,
+    call,
+    leaf,
+    listing,
+)
 from rlcourse.grading.memory import OnGpu, overlap
-from rlcourse.grading.values import plain, show
 
 Answer = Callable[..., Any]
 
@@ -36,8 +45,8 @@ def _accumulate_cases(rng: np.random.Generator) -> Iterator[Case]:
                 "grads afterwards": grads,
             }
 
-        shown = f"{{name}}(buffer={show(plain(start))}, grads={show(plain(added))})"
-        return Case(shown + (f", {times} times" if times > 1 else ""), observe)
+        words = f"It is called {times} times, on one buffer:" if times > 1 else ARGUMENTS
+        return Case(listing(words, buffer=start, grads=added), observe)
 
     def uneven(held: int, added: int) -> Case:
         def observe(function: Answer) -> dict[str, Any]:
@@ -47,7 +56,7 @@ def _accumulate_cases(rng: np.random.Generator) -> Iterator[Case]:
                 return {"it raises ValueError": True}
             return {"it raises ValueError": False}
 
-        return Case(f"{{name}}(buffer, grads), with lists of length {held} and {added}", observe)
+        return Case(f"`buffer` and `grads` are lists of length {held} and {added}.", observe)
 
     yield case(_arrays([1, 2]), _arrays([10, 20]))
     yield case(_arrays([1, 2], [3]), _arrays([10, 20], [-30]))
@@ -58,7 +67,7 @@ def _accumulate_cases(rng: np.random.Generator) -> Iterator[Case]:
 
 
 def _true_copy_cases(rng: np.random.Generator) -> Iterator[Case]:
-    def case(make: Callable[[], list[Any]], note: str = "") -> Case:
+    def case(make: Callable[[], list[Any]], words: str = ARGUMENTS) -> Case:
         def observe(function: Answer) -> dict[str, Any]:
             parts = make()
             given = list(parts)
@@ -74,13 +83,13 @@ def _true_copy_cases(rng: np.random.Generator) -> Iterator[Case]:
                 "an original requires a gradient afterwards": any(map(_needs_gradient, parts)),
             }
 
-        return Case(f"{{name}}({show(plain(make()))}){note}", observe)
+        return Case(listing(words, parts=make()), observe)
 
     table = rng.normal(size=(2, 3))
     yield case(lambda: _arrays([1, 2]))
     yield case(lambda: [torch.tensor([1.0, 2.0])])
-    yield case(lambda: [leaf([1.0, 2.0])], ", where the tensor requires a gradient")
-    yield case(lambda: [2 * leaf([1.0, 2.0])], ", where the tensor was computed from a weight")
+    yield case(lambda: [leaf([1.0, 2.0])], "The tensor requires a gradient:")
+    yield case(lambda: [2 * leaf([1.0, 2.0])], "The tensor was computed from a weight:")
     yield case(lambda: [np.array([4, 5]), torch.tensor([6]), table.astype("float32").T])
 
 
@@ -129,9 +138,8 @@ def _gradients_to_send_cases(rng: np.random.Generator) -> Iterator[Case]:
                 "the model's weights afterwards": weights,
             }
 
-        where = "on a GPU " if gpu else ""
-        shown = f"{{name}}(model), for a model {where}whose gradients are {show(plain(tensors))}"
-        return Case(shown, observe)
+        where = " on a GPU" if gpu else ""
+        return Case(listing(f"It is given a model{where}, with:", gradients=tensors), observe)
 
     yield case([1, 2])
     yield case([[1, 2]], [3])

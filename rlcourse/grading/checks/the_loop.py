@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from rlcourse.grading.cases import MODIFIED, RESULT, Case, Check, Mistake, call
+from rlcourse.grading.cases import MODIFIED, RESULT, Case, Check, Mistake, call, listing
 
 _ENDINGS = {"terminates": (True, False), "is truncated": (False, True), "does both": (True, True)}
 _FIELDS = ("obs", "action", "reward", "next_obs", "terminated", "truncated")
@@ -74,8 +74,8 @@ def _episode_cases(rng: np.random.Generator) -> Iterator[Case]:
 
         ends = ending.replace("does both", "both terminates and is truncated")
         return Case(
-            f"{{name}}(env, policy, seed={seed}), where the env {ends} at step {length}. Its steps "
-            "pay 10, 20, ... plus the action. The policy picks 0, 1, 0, ... from what they show.",
+            f"The seed is {seed}, and the env {ends} at step {length}. Its steps pay 10, 20, ... "
+            "plus the action. The policy picks 0, 1, 0, ... from what they show.",
             observe,
         )
 
@@ -97,8 +97,8 @@ def _corridor_cases(rng: np.random.Generator) -> Iterator[Case]:
                     seen[f"what step {step} returns{where}"] = _frozen(env.step(action))
             return seen
 
-        script = ", then ".join(f"reset and the actions {list(actions)}" for actions in episodes)
-        return Case(f"{{name}}(length={length}, max_steps={max_steps}): {script}", observe)
+        script = ", then ".join(f"a reset and the actions {list(actions)}" for actions in episodes)
+        return Case(listing(f"It gets {script}:", length=length, max_steps=max_steps), observe)
 
     def kept(cls: Any) -> dict[str, Any]:
         env = cls()
@@ -108,12 +108,12 @@ def _corridor_cases(rng: np.random.Generator) -> Iterator[Case]:
             "their dtypes": [str(np.asarray(obs).dtype) for obs in observations],
         }
 
-    yield Case("{name}().reset()", start)
+    yield Case("It is made with its defaults, and reset.", start)
     yield from (walk(3, 9, [1]), walk(3, 9, [0]), walk(2, 9, [1]), walk(5, 9, [1, 1, 0, 0, 0, 1]))
     yield from (walk(5, 1, [1]), walk(5, 3, [0, 1, 1]), walk(3, 2, [1, 1]))
     yield from (walk(4, 3, [1, 1], [1, 0, 1]), walk(3, 9, [1, 1], [1, 1]))
     yield walk(8, 6, rng.integers(2, size=6).tolist(), [1] * 6)
-    yield Case("{name}(): reset, two steps right and reset, keeping every observation", kept)
+    yield Case("It gets a reset, two steps right and a reset. Every observation is kept.", kept)
 
 
 def _frozen(answer: Any) -> Any:
@@ -144,11 +144,11 @@ def _rollout_cases(rng: np.random.Generator) -> Iterator[Case]:
             }
 
         each = "; ".join(f"env {i} {how} at its step {n}" for i, (n, how) in enumerate(ends))
-        reused = ", reusing its array" if reuse else ""
+        reused = ", with envs that reuse their array" if reuse else ""
         first = "steps taken" if len(ends) == 1 else "100 * env + steps taken"
         return Case(
-            f"{{name}}(envs, policy, seed={steps + 3}, steps={steps}) in {mode} mode{reused}: "
-            f"{each}. An observation is [{first}, episode].",
+            f"It takes {steps} step{'s' * (steps > 1)} from seed {steps + 3}, in {mode} mode"
+            f"{reused}: {each}. An observation is [{first}, episode].",
             observe,
         )
 
@@ -166,7 +166,7 @@ def _rollout_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield from (case(mode, 4, (1, "terminates"), (2, "is truncated")) for mode in modes)
     ends = (2, "does both"), (int(rng.integers(3, 5)), "is truncated"), (1, "terminates")
     yield from (case(mode, 5, *ends, reuse=True) for mode in modes)
-    yield Case("{name} with a policy that answers differently each time it is asked", fickle)
+    yield Case("The policy answers differently each time it is asked.", fickle)
 
 
 def _whole(value: Any) -> Any:
@@ -190,8 +190,9 @@ def _norm_cases(rng: np.random.Generator) -> Iterator[Case]:
             changed = {n for n, pair in zip(names, pairs, strict=True) if not np.array_equal(*pair)}
             return seen | {MODIFIED: sorted(changed)}
 
-        calls = [*(f"update({batch})" for batch in batches), f"normalise({obs})"]
-        return Case(f"{{name}}({np.shape(obs)[-1]}), with arrays: {', '.join(calls)}", observe)
+        given = {f"batch {n}": np.array(x, float) for n, x in enumerate(batches, start=1)}
+        words = "It is updated with each batch in turn, and then normalises obs:"
+        return Case(listing(words, **given, obs=np.array(obs, float)), observe)
 
     def memory(cls: Any) -> dict[str, Any]:
         norm = cls(2)
@@ -205,7 +206,7 @@ def _norm_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield case([[[0.0], [0.1]]], [0.2])
     yield case([[[2]], [[6]], [[1], [9], [17]]], [-90])
     yield case([rng.integers(-9, 30, (n, 2)).tolist() for n in (3, 1, 4)], [[1, 2]])
-    yield Case("{name}(2), after an update with 1,000 rows", memory)
+    yield Case("It is updated with 1,000 rows of two numbers.", memory)
 
 
 _TERM = "gamma**t * reward"

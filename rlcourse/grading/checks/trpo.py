@@ -7,14 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcourse.grading.cases import MODIFIED, RESULT, Case, Check, Mistake, call, floats, leaf
-from rlcourse.grading.values import plain, show
+from rlcourse.grading.cases import (
+    ARGUMENTS,
+    MODIFIED,
+    RESULT,
+    Case,
+    Check,
+    Mistake,
+    call,
+    floats,
+    leaf,
+    listing,
+)
 
 Function = Callable[..., Any]
-
-
-def _shown(values: Any) -> str:
-    return show(plain(floats(values)))
 
 
 def _changed(**pairs: tuple[Tensor, Any]) -> list[str]:
@@ -58,7 +64,9 @@ def _kl_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield case([[0.0, 2.0, 1.0], [1.0, 0.0, -1.0]], [[0.0, 0.0, 1.0], [2.0, 0.0, 0.0]])
     yield case(rng.normal(size=(5, 3)), rng.normal(size=(5, 3)))
     yield case([[0.0, 0.0]], [[0.0, 200.0]])
-    yield Case("{name}(logits=tensor([[0.0, 0.0]]), old_logits=tensor([[0.0, 0.0]]))", curvature)
+    yield Case(
+        listing(ARGUMENTS, logits=torch.zeros(1, 2), old_logits=torch.zeros(1, 2)), curvature
+    )
 
 
 def _fisher_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -90,10 +98,11 @@ def _fisher_cases(rng: np.random.Generator) -> Iterator[Case]:
         old = new.detach()
         return (old.exp() * (old - new)).sum(-1).mean(), list(net.parameters())
 
-    yield case("{name}(3 * w**2, [w], tensor([10.0])) at w = 0", parabola, [10.0])
-    two = "{name}(2 * a**2 + a * b + 5 * b**2, [a, b], tensor([1.0, -2.0])) at a = b = 0"
+    one = listing("`kl` is 3 * w**2, and its one parameter w is 0:", vector=floats([10]))
+    yield case(one, parabola, [10.0])
+    two = listing("`kl` is 2 * a**2 + a * b + 5 * b**2, at a = b = 0:", vector=floats([1, -2]))
     yield case(two, coupled, [1.0, -2.0])
-    several = "{name}(kl, params, v) for three vectors v, with one kl from a small network"
+    several = "It is called for three vectors, with one `kl` from a small network."
     yield case(several, network, *rng.normal(size=(3, 27)))
 
 
@@ -104,8 +113,8 @@ def _full_step_cases(rng: np.random.Generator) -> Iterator[Case]:
             result = function(given, floats(matrix).mv, max_kl)
             return {RESULT: result, MODIFIED: _changed(direction=(given, direction))}
 
-        arguments = f"{_shown(direction)}, lambda v: F @ v, max_kl={max_kl}"
-        return Case(f"{{name}}({arguments}) with F = {_shown(matrix)}", observe)
+        given = {"F": floats(matrix), "direction": floats(direction), "max_kl": max_kl}
+        return Case(listing("`product` multiplies a vector by the matrix F:", **given), observe)
 
     yield case([[0.25]], [2.0], 0.01)
     yield case([[0.25]], [-0.1], 0.01)
@@ -128,8 +137,8 @@ def _conjugate_gradient_cases(rng: np.random.Generator) -> Iterator[Case]:
                 MODIFIED: _changed(b=(given, b)),
             }
 
-        arguments = f"lambda v: M @ v, b={_shown(b)}, iterations={iterations}"
-        return Case(f"{{name}}({arguments}) with M = {_shown(matrix)}", observe)
+        given = {"M": floats(matrix), "b": floats(b), "iterations": iterations}
+        return Case(listing("`product` multiplies a vector by the matrix M:", **given), observe)
 
     # After each step a residual is large or all but 0, so every threshold gives the same answer.
     yield case([[2.0]], [6.0], 1)
@@ -157,8 +166,8 @@ def _line_search_cases(rng: np.random.Generator) -> Iterator[Case]:
                 MODIFIED: _changed(start=(given[0], start), step=(given[1], step)),
             }
 
-        arguments = f"{_shown(start)}, {_shown(step)}, lambda w: w[0] < {limit}, tries={tries}"
-        return Case(f"{{name}}({arguments})", observe)
+        words = f"A candidate is acceptable if its first number is under {limit}:"
+        return Case(listing(words, start=floats(start), step=floats(step), tries=tries), observe)
 
     for limit, tries in ((20, 1), (20, 3), (6, 3), (4, 3), (4, 2), (0, 4)):
         yield case([1.0], [8.0], limit, tries)

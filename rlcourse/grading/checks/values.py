@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.grading.cases import MODIFIED, Case, Check, Mistake, call
-from rlcourse.grading.values import plain, show
+from rlcourse.grading.cases import ARGUMENTS, MODIFIED, Case, Check, Mistake, call, listing
 
 Rules = dict[str, np.ndarray]
 DRAWS = 2500  # a share's standard error is at most 0.01, a fifth of what would round it wrongly
@@ -82,7 +81,8 @@ def _epsilon_cases(rng: np.random.Generator) -> Iterator[Case]:
                 MODIFIED: [] if row.tolist() == values else ["q_row"],
             }
 
-        return Case(f"{{name}}(array({values}), {epsilon}, rng), {n} times", observe)
+        words = f"It is called {n} times, with one generator and:"
+        return Case(listing(words, q_row=np.array(values), epsilon=epsilon), observe)
 
     def repeats(function: Callable[..., Any]) -> dict[str, Any]:
         first, second = (draws(function, np.array([1.0, 1.0, 0.0]), 0.5, 60) for _ in range(2))
@@ -95,7 +95,8 @@ def _epsilon_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield shares([1.0, 2.0], 0.2)
     yield shares([2.0, 0.0, 2.0], 0.0)
     yield shares([0.0, 3.0, 3.0, 1.0], 0.4)
-    yield Case("{name}(array([1.0, 1.0, 0.0]), 0.5, rng), 60 times, from one seed twice", repeats)
+    words = "It is called 60 times, and 60 more with a new generator of the same seed:"
+    yield Case(listing(words, q_row=np.array([1.0, 1.0, 0.0]), epsilon=0.5), repeats)
 
 
 def _update_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -107,8 +108,8 @@ def _update_cases(rng: np.random.Generator) -> Iterator[Case]:
             function(q, *step)
             return {"q after the call": q}
 
-        listed = ", ".join(f"{name}={value}" for name, value in zip(names, step, strict=True))
-        return Case(f"{{name}}(q={show(plain(np.array(table, float)))}, {listed})", observe)
+        rest = dict(zip(names, step, strict=True))
+        return Case(listing(ARGUMENTS, q=np.array(table, float), **rest), observe)
 
     yield case([[0], [0]], 0, 0, 1.0, 1, False, 0.5, 0.25)
     for terminated in (False, True):

@@ -59,36 +59,39 @@ def _trials(rng: np.random.Generator) -> Iterator[Trial]:
                 return tasks.keeps_rows_apart(train, seed) or report.findings[0]
             return next(iter(report.findings), None)
 
-        return _fair(f"run_probes({{name}}, seed={seed})", find)
+        listed = " and then on the probe ".join(f'"{name}"' for name in names)
+        return _fair(f"It trains on the probe {listed}, with seed {seed}.", find)
 
     def trial(task: Callable[[Train, int], Finding | None], shown: str) -> Trial:
         return _fair(
-            f"{{name}}({shown})", lambda train: task(train, seed) and task(train, seed + 1)
+            f"It trains on {shown}.", lambda train: task(train, seed) and task(train, seed + 1)
         )
 
     # The order keeps the blame right: a stale target, say, would also fail the discount probe.
     # What can be counted comes before what must be learned.
     yield probes("value")
     yield trial(
-        tasks.warms_up, "one endless room, gamma=0.9, steps=200, warmup=200, target_every=1"
+        tasks.warms_up, "one endless room, with gamma 0.9, steps 200, warmup 200, target_every 1"
     )
     yield trial(
-        tasks.keeps_time, "one-step episodes, gamma=0.01, steps=360, warmup=300, learn_every=5"
+        tasks.keeps_time, "one-step episodes, with gamma 0.01, steps 360, warmup 300, learn_every 5"
     )
     yield probes("observation", "termination")
-    yield trial(tasks.remembers, "a task whose first room is seen only early on, gamma=0.01")
-    yield trial(tasks.target_follows, "one endless room, gamma=0.9")
+    yield trial(tasks.remembers, "a task whose first room is seen only early on, with gamma 0.01")
+    yield trial(tasks.target_follows, "one endless room, with gamma 0.9")
     yield probes("discount", "truncation")
     yield trial(
         tasks.target_waits,
-        "one endless room, gamma=0.9, steps=500, learn_every=5, target_every=105",
+        "one endless room, with gamma 0.9, steps 500, learn_every 5, target_every 105",
     )
-    yield trial(tasks.explores, "one step with one good action, gamma=0.01, steps=250, epsilon=0.4")
+    yield trial(
+        tasks.explores, "one step with one good action, with gamma 0.01, steps 250, epsilon 0.4"
+    )
     yield probes("action", "credit")
-    yield trial(tasks.reports_best, "one step with one good action, gamma=0.01, steps=250")
-    yield trial(tasks.chooses, "two rooms in a row, gamma=0.9, epsilon=0.2")
-    yield trial(tasks.acts_online, "four rooms, gamma=0.01, target_every=1000, epsilon=0.1")
-    yield trial(tasks.bends, "three rooms, gamma=0.01, steps=250")
+    yield trial(tasks.reports_best, "one step with one good action, with gamma 0.01, steps 250")
+    yield trial(tasks.chooses, "two rooms in a row, with gamma 0.9, epsilon 0.2")
+    yield trial(tasks.acts_online, "four rooms, with gamma 0.01, target_every 1000, epsilon 0.1")
+    yield trial(tasks.bends, "three rooms, with gamma 0.01, steps 250")
 
 
 _NEXT_VALUE = "double_q_value(target(batch.next_obs), online(batch.next_obs))"

@@ -90,18 +90,18 @@ def _trials(rng: np.random.Generator) -> Iterator[Trial]:
 
         return judge
 
-    yield Trial(f"{{name}}(make_env, 0.9, {seed}, trace, steps=512), then trace.report()", traced)
-    trainer = "lambda env, gamma, seed: {name}(env, gamma, seed, KLTrace())"
+    yield Trial(f"It trains for 512 steps with seed {seed}, and its trace is read.", traced)
     for probe in PROBES:
-        yield Trial(f"run_probes({trainer}, seed={seed})", functools.partial(probed, probe.name))
-    yield Trial("{name}(..., epochs=10, clip=0.02), against the same with clip=100", clipped)
+        shown = f'It trains on the probe "{probe.name}", with seed {seed}.'
+        yield Trial(shown, functools.partial(probed, probe.name))
+    yield Trial("It trains for 10 epochs with a clip of 0.02, and again with one of 100.", clipped)
     yield Trial(
-        "a task whose better action pays three steps later, with no sign of it in between",
+        "The task's better action pays three steps later, with no sign of it in between.",
         prefers_action_1(_HiddenDelay, "no-look-ahead", "The agent misses a delayed reward."),
     )
     for by_clock, ending in enumerate(("termination", "truncation")):
         yield Trial(
-            f"a task whose better action lowers the next episode's reward, after a {ending}",
+            f"The task's better action lowers the next episode's reward, after a {ending}.",
             prefers_action_1(
                 functools.partial(_Debt, bool(by_clock)),
                 "advantage-crosses-episodes",
