@@ -27,8 +27,6 @@ LEARNERS: dict[str, dict[str, Any]] = {
 
 
 def report(name: str, runs: list[rlcourse.Run]) -> None:
-    if any(run.stopped != "steps" for run in runs):
-        raise SystemExit("Interrupted.")
     scores = [run.evaluate().mean for run in runs]
     each = ", ".join(f"{score:.0f}" for score in scores)
     print(f"| {name} | {runs[0].config['steps']:,} | {statistics.mean(scores):.0f} | {each} |")

@@ -59,10 +59,8 @@ class Bench:
             if transfer:
                 self.run(algo, seed)
                 settings["start_from"] = self.folder(algo, seed, {})
-            run = rlcourse.train(algo, seed=seed, progress=False, **settings)
-            if run.stopped != "steps":
-                raise SystemExit("Interrupted. Run the command again to go on.")
-            run.save(folder)
+            # Not with `out`, which would save an interrupted run too.
+            rlcourse.train(algo, seed=seed, progress=False, **settings).save(folder)
         return rlcourse.load(folder)
 
     def runs(self, algo: str, settings: dict[str, Any]) -> list[rlcourse.Run]:

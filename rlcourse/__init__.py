@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from rlcourse.algos import train
 from rlcourse.algos.sweeps import sweep
 from rlcourse.core.errors import NonFiniteError, UsageError, WorkerError
+from rlcourse.core.interrupts import last_interrupted
 from rlcourse.core.version import __version__
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ __all__ = [
     "compare",
     "debug",
     "doctor",
+    "last_interrupted",
     "load",
     "sweep",
     "train",

@@ -54,6 +54,8 @@ def train(algo: str, *, out: str | os.PathLike[str] | None = None, **keywords: A
     Each keyword is a field of the algorithm's `Config`, or a keyword of its `train`:
 
         rlcourse.train("ppo", env="Pendulum-v1", seed=1, policy_loss=my_loss)
+
+    Ctrl-C raises KeyboardInterrupt. Once training has begun, its `run` is the run so far.
     """
     from rlcourse.runs.storage import check_free
 
@@ -68,9 +70,9 @@ def train(algo: str, *, out: str | os.PathLike[str] | None = None, **keywords: A
         check_free(Path(out).expanduser())
     try:
         run = module.train(config, **{k: v for k, v in keywords.items() if k in rules})
-    except WorkerError as error:
-        if out is not None and error.run:
-            error.add_note(f"The run so far is saved in {error.run.save(out)}.")
+    except (KeyboardInterrupt, WorkerError) as error:
+        if out is not None and (so_far := getattr(error, "run", None)):
+            error.add_note(f"The run so far is saved in {so_far.save(out)}.")
         raise
     if out is not None:
         run.save(out)

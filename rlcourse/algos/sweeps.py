@@ -39,6 +39,8 @@ def sweep(
 
         rlcourse.sweep("ppo", seeds=5, grid={"clip": [0.1, 0.3]}, policy_loss=my_loss).runs
 
+    Ctrl-C raises KeyboardInterrupt. Once the sweep has begun, its `sweep` is the result so far.
+
     Args:
         seeds: How many, counted from `first_seed`, or the seeds themselves.
         out: A folder for the runs. A sweep resumes from what it finds there.

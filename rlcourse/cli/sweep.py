@@ -29,7 +29,13 @@ def main(argv: list[str]) -> int:
 
     find_envs_here()
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
-        result = sweep(algo, grid=grid, out=out, **how, **settings)
+        try:
+            result = sweep(algo, grid=grid, out=out, **how, **settings)
+        except KeyboardInterrupt as stop:
+            if not hasattr(stop, "sweep"):  # it had not begun
+                raise
+            result = stop.sweep
+            print(f"Interrupted; keeping {len(result.runs)} finished runs of {len(result.jobs)}.")
 
     if as_json:
         jobs = [

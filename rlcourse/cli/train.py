@@ -45,6 +45,11 @@ def main(argv: list[str]) -> int:
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
         try:
             run = module.train(config, observe=instrument)
+        except KeyboardInterrupt as stop:
+            if not hasattr(stop, "run"):  # training had not begun
+                raise
+            run = stop.run
+            print(f"Interrupted at step {run.steps:,}; keeping the agent.")
         except WorkerError as error:
             raise WorkerError(f"{error} The run so far is in {keep(error.run)}.") from error
         folder = keep(run)

@@ -109,8 +109,6 @@ def _answer(
     if team:
         make = functools.partial(SideBySide, **dict.fromkeys(TEAM, make))
     agent = train(make, probe.gamma, seed)
-    if getattr(agent, "stopped", None) == "interrupted":
-        raise KeyboardInterrupt  # a half-trained agent would be reported as a broken one
     act, value = act_and_value(agent)
     if not callable(act) or not (value is None or callable(value)):
         raise UsageError(

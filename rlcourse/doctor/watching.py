@@ -25,22 +25,25 @@ def watch() -> Iterator[Diagnosis]:
     if not _watching.acquire(blocking=False):
         raise UsageError("A watch is already running. Use one at a time.")
     report = Diagnosis(summary="Still watching: the report is ready when the block ends.")
-    watcher, finished = Watcher(), False
+    watcher, stopped = Watcher(), "crashed"
     hooks = Hooks(watcher)
     try:
         hooks.install()
         # Compiled code would skip the hooks.
         with torch.compiler.set_stance("force_eager"):
             yield report
-        finished = True
+        stopped = "finished"
+    except KeyboardInterrupt:
+        stopped = "interrupted"
+        raise
     finally:
         hooks.remove()
         _watching.release()
         steps, updates = watcher.ledger.steps, watcher.weights.updates
-        say = watcher.conclude(finished and updates >= WHOLE_RUN)
+        say = watcher.conclude(stopped == "finished" and updates >= WHOLE_RUN)
         report.findings, report.checked, report.not_checked = say.ranked()
         if report.checked:
             why = "it needs twin runs, so run `rlcourse doctor` on a script"
             report.not_checked |= dict.fromkeys(ENDINGS, why)
         report.summary = f"Watched {steps:,} env steps and {updates:,} optimizer steps."
-        report.stopped = "finished" if finished else "crashed"
+        report.stopped = stopped

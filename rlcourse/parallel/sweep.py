@@ -5,14 +5,13 @@ Runs travel back to the caller, who alone writes, so workers need no folder in c
 
 import contextlib
 import numbers
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from tqdm.auto import tqdm
-
 from rlcourse.core.errors import UsageError, unknown
+from rlcourse.core.interrupts import carry
+from rlcourse.core.progress import progress_bar
 from rlcourse.core.settings import EnvSource
 from rlcourse.parallel.pool import Failed, call_each
 from rlcourse.parallel.sweep_folder import SweepFolder
@@ -39,12 +38,13 @@ def sweep(
     """Call `train(seed=seed, **point)` for each seed at each point, `jobs` at a time.
 
     `env` is the factory that `train` uses, if it uses one: a run does not store it.
-    Ctrl-C ends the sweep early, and the result has the runs that had finished.
+    Ctrl-C raises KeyboardInterrupt, whose `sweep` has the runs that had finished.
     """
     _check(jobs, backend, address)
     seeds = list(seeds)
     every = [Job(dict(point), seed) for point in points for seed in seeds]
     _check_distinct(every)
+    outcome = Sweep(every, folder.path if folder else None)
     try:
         with folder.opened(every) if folder else contextlib.nullcontext():
             for job in every:
@@ -58,16 +58,21 @@ def sweep(
                 tasks = [{**job.settings, "seed": job.seed} for job in left]
                 how = jobs, backend, address, cores_each
                 results = call_each(partial(_train_and_score, train), tasks, *how)
-                with contextlib.closing(results), _bar(every, progress) as bar:
+                counts = {"total": len(every), "initial": len(every) - len(left)}
+                with (
+                    contextlib.closing(results),
+                    progress_bar(progress, desc="sweep", unit="run", **counts) as bar,
+                ):
                     for index, result in results:
                         _take(left[index], result, env)
                         if folder:
                             folder.keep(left[index])
                         bar.update()
-    except KeyboardInterrupt:
-        done = sum(job.status == "finished" for job in every)
-        print(f"Interrupted; keeping {done} finished runs of {len(every)}.", file=sys.stderr)
-    return Sweep(every, folder.path if folder else None)
+    except KeyboardInterrupt as stop:
+        words = f"The sweep stopped with {len(outcome.runs)} of {len(every)} runs finished."
+        carry(stop, "sweep", outcome, words)
+        raise
+    return outcome
 
 
 def _check(jobs: int | None, backend: str, address: str) -> None:
@@ -87,18 +92,6 @@ def _check_distinct(jobs: list[Job]) -> None:
         if job.name.lower() in names:  # macOS and Windows ignore a folder's case
             raise UsageError(f"{job.name} would run twice. List each seed and grid value once.")
         names.add(job.name.lower())
-
-
-def _bar(jobs: list[Job], progress: bool) -> tqdm:
-    return tqdm(
-        desc="sweep",
-        total=len(jobs),
-        initial=sum(job.resumed for job in jobs),
-        unit="run",
-        leave=False,
-        mininterval=1,  # as in training: a notebook should get few messages
-        disable=None if progress else True,  # None: not when piped to a file
-    )
 
 
 def _train_and_score(train: Callable[..., Run], keywords: dict[str, Any]) -> Any:

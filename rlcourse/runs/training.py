@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import math
 import statistics
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from types import TracebackType
@@ -13,12 +12,13 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from rlcourse.core.agent import Agent
 from rlcourse.core.devices import as_array, pick_device, private_torch_state
 from rlcourse.core.errors import NonFiniteError, WorkerError
+from rlcourse.core.interrupts import carry
 from rlcourse.core.nav_settings import NavSettings
+from rlcourse.core.progress import progress_bar
 from rlcourse.core.settings import Settings
 from rlcourse.core.spaces import check_action_space
 from rlcourse.core.team_settings import TeamSettings
@@ -53,8 +53,8 @@ def _number(x: Tensor | float) -> Tensor | float:
 class Training(Generic[Learner]):
     """Seeds, envs, a new agent, the progress bar, the log, and when to stop.
 
-    Use it as a context manager. Ctrl-C ends the block early, and `run()` has what was learned.
-    A WorkerError passes through, and takes the run so far with it.
+    Use it as a context manager. A KeyboardInterrupt or a WorkerError passes through, and takes
+    the run so far with it, as its `run`.
     The agent is of the class `kind`, which gets `options` as well as the common settings.
     """
 
@@ -88,15 +88,13 @@ class Training(Generic[Learner]):
             self.agent = self._kind(*spaces, *common, **self._options)
             self.agent.to(device)
             self._bar = stack.enter_context(
-                tqdm(
+                progress_bar(
+                    self._progress,
                     desc=f"{self._algo} on {device}",
                     total=config.steps,
                     unit="step",
                     unit_scale=True,
-                    leave=False,
                     delay=0.5,
-                    mininterval=1,  # nbval reads a cell's messages only at its end, and drops many
-                    disable=None if self._progress else True,  # None: not when piped to a file
                 )
             )
             self._cleanup = stack.pop_all()
@@ -107,17 +105,17 @@ class Training(Generic[Learner]):
         kind: type[BaseException] | None,
         error: BaseException | None,
         traceback: TracebackType | None,
-    ) -> bool:
+    ) -> None:
         self._cleanup.close()
-        if kind is not KeyboardInterrupt:
-            self._flush()  # a NaN in here would be the cause of whatever an env then raised
-            if isinstance(error, WorkerError):
-                self._stopped = "failed"
-                error.run = self.run()
-            return False
-        self._stopped = "interrupted"
-        print(f"Interrupted at step {self.envs.steps:,}; keeping the agent.", file=sys.stderr)
-        return True
+        if isinstance(error, KeyboardInterrupt):
+            self._stopped = "interrupted"
+            run = self.run()
+            carry(error, "run", run, f"The {run.algo} run stopped at step {run.steps:,}.")
+            return
+        self._flush()  # a NaN in here would be the cause of whatever an env then raised
+        if isinstance(error, WorkerError):
+            self._stopped = "failed"
+            error.run = self.run()
 
     def updates(self) -> Iterator[float]:
         """Yield once an update until training is over: the share of steps left, from 1 to 0."""

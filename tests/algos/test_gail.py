@@ -271,7 +271,9 @@ def test_a_failing_worker_ctrl_c_and_until_keep_the_run(tmp_path):
         brief(collect=collect, out=tmp_path / "run", **endless)
     saved = rlcourse.load(tmp_path / "run")
     assert saved.stopped == "failed" and saved.steps >= 64
-    assert brief(observe=interrupt, **endless).stopped == "interrupted"
+    with pytest.raises(KeyboardInterrupt) as caught:
+        brief(observe=interrupt, **endless)
+    assert caught.value.run.stopped == "interrupted"
     assert brief(until=-9, eval_every=128, **endless).stopped == "until"
 
 

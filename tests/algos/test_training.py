@@ -111,7 +111,7 @@ def test_the_callers_state_is_left_alone(algo):
 
 
 @each_algo
-def test_an_interrupted_run_is_returned_and_saved(algo, tmp_path):
+def test_an_interrupt_passes_through_with_the_run_which_is_saved(algo, tmp_path):
     events = []
 
     def interrupt(event):
@@ -121,7 +121,10 @@ def test_an_interrupted_run_is_returned_and_saved(algo, tmp_path):
         if len(events) == 20:
             raise KeyboardInterrupt
 
-    run = brief(algo, steps=10**6, observe=interrupt, out=tmp_path / "run")
+    with pytest.raises(KeyboardInterrupt, match="saved in") as caught:
+        brief(algo, steps=10**6, observe=interrupt, out=tmp_path / "run")
+    run = caught.value.run
+    assert run is rlcourse.last_interrupted()
     assert rlcourse.load(tmp_path / "run").stopped == run.stopped == "interrupted"
     assert 0 < run.steps < 10**6
 
