@@ -2,16 +2,12 @@
 
 import argparse
 import json
-import secrets
 import sys
-import textwrap
 from typing import Any
 
 from rlcourse.cli.arguments import Parser, path
-from rlcourse.clinic import advice, draw, mark, write
+from rlcourse.clinic import actions, advice
 from rlcourse.clinic.folder import Marker, solve
-from rlcourse.clinic.form import read_form
-from rlcourse.clinic.marking import ready_to_hand_in
 from rlcourse.core.errors import UsageError, unknown
 
 Reply = tuple[int, str, dict[str, Any]]  # the exit status, words, and the same for programs
@@ -38,10 +34,9 @@ def main(argv: list[str]) -> int:
 
 def _new(args: argparse.Namespace) -> Reply:
     """Write a script to repair, its case sheet, and a form for your diagnosis."""
-    seed = secrets.randbelow(10**6) if args.seed is None else args.seed
-    case = draw(1 if args.level is None else args.level, seed)
     _waiting("Running the script for its curves")
-    write(case, args.dir, practice=True)
+    case = actions.new(args.dir, 1 if args.level is None else args.level, args.seed)
+    seed = case.seed
     words = (
         f"{case.family.title} (level {case.level}, seed {seed}).\n"
         f"Read {args.dir / 'case.md'}, repair train.py, and fill in diagnosis.toml.\n"
@@ -53,40 +48,16 @@ def _new(args: argparse.Namespace) -> Reply:
 
 def _check(args: argparse.Namespace) -> Reply:
     """Grade the diagnosis and the repair. Exit status 1 until both are right."""
-    marker = Marker.read(args.dir)
-    document: dict[str, Any] = dict.fromkeys(["diagnosed", "repaired", "debrief"])
     _waiting("Checking")
-    if not marker.practice:
-        passed, message = ready_to_hand_in(marker.family, args.dir)
-    elif message := read_form(args.dir).problem:
-        passed = False
-    else:
-        case = marker.case("marks")
-        marks = mark(case, args.dir)
-        passed, message = marks.diagnosed and marks.repaired, marks.message
-        document |= {"diagnosed": marks.diagnosed, "repaired": marks.repaired}
-        if passed:
-            document["debrief"] = advice.debrief(case)
-            marker.save(args.dir, solved=True)
-    stuck = f"Stuck? rlcourse clinic hint {_quoted(args)}" if marker.practice else ""
-    words = f"{message}\n\n{document['debrief'] or stuck}".strip()
-    summary = {"practice": marker.practice, "passed": passed, "message": message}
-    return int(not passed), words, summary | document
+    checked = actions.check(args.dir)
+    words = checked.words(f"rlcourse clinic hint {_quoted(args)}")
+    return int(not checked.passed), words, checked._asdict()
 
 
 def _hint(args: argparse.Namespace) -> Reply:
     """Show one more hint than last time."""
-    marker = Marker.read(args.dir)
-    if not marker.practice:
-        hint = advice.first_hint(marker.family)
-        words = f"{textwrap.fill(hint, 100)}\n\nThis is an assigned case, so it has no other hint."
-        return 0, words, {"hints": [hint], "left": 0}
-    every = advice.hints(marker.case("hints"))
-    shown = every[: marker.hints + 1]
-    marker.save(args.dir, hints=len(shown))
-    lines = [f"Hint {n} of {len(every)}: {hint}" for n, hint in enumerate(shown, 1)]
-    words = "\n\n".join(textwrap.fill(line, 100) for line in lines)
-    return 0, words, {"hints": shown, "left": len(every) - len(shown)}
+    hints = actions.hints(args.dir)
+    return 0, hints.words, {"hints": hints.shown, "left": hints.left}
 
 
 def _solution(args: argparse.Namespace) -> Reply:
