@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import socket
 import sys
 import time
 from urllib.parse import urlsplit
@@ -48,7 +49,9 @@ def lab(tmp_path):
     """`rlcourse start`, for a user whose own Jupyter settings would listen on every address."""
     folders = {f"JUPYTER_{x}_DIR": str(tmp_path / x) for x in ("CONFIG", "DATA", "RUNTIME")}
     (tmp_path / "CONFIG").mkdir()
-    settings = {"ServerApp": {"ip": "0.0.0.0"}, "LabApp": {"open_browser": False}}
+    with socket.create_server(("127.0.0.1", 0)) as free:  # two servers would race for the usual one
+        port = free.getsockname()[1]
+    settings = {"ServerApp": {"ip": "0.0.0.0", "port": port}, "LabApp": {"open_browser": False}}
     (tmp_path / "CONFIG" / "jupyter_server_config.json").write_text(json.dumps(settings))
     log = tmp_path / "lab.log"
     with log.open("w") as file:
