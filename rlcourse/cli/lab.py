@@ -10,6 +10,7 @@ import sysconfig
 from pathlib import Path
 
 from rlcourse.core.errors import UsageError
+from rlcourse.core.extras import install_command
 from rlcourse.course.syllabus import lessons
 from rlcourse.course.workspace import VARIABLE, Workspace
 from rlcourse.grading.grade import grade_workspace
@@ -43,7 +44,9 @@ def lab_command(workspace: Workspace) -> list[str]:
 
 def open_lab(workspace: Workspace) -> int:
     if not importlib.util.find_spec("jupyterlab"):
-        raise UsageError("JupyterLab is missing. Install the extra [course], or use --no-lab.")
+        raise UsageError(
+            f"JupyterLab is missing. Use --no-lab, or run: {install_command('course')}"
+        )
     command = lab_command(workspace)
     print("Starting JupyterLab. Ctrl-C stops it.", flush=True)
     _enter(workspace.root.resolve())
