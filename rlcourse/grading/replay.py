@@ -4,8 +4,7 @@ import bdb
 import contextlib
 import pdb
 import sys
-from collections.abc import Callable, Iterator
-from types import FrameType
+from collections.abc import Callable
 from typing import Any
 
 from rlcourse.core.errors import UsageError
@@ -13,8 +12,9 @@ from rlcourse.course.syllabus import Exercise
 from rlcourse.grading.calls import Call, Inputs, calls_of, inputs_of
 from rlcourse.grading.cases import Case, Trial, fixed_state, observe
 from rlcourse.grading.checks import check_of
-from rlcourse.grading.frames import is_learners, learners_traceback
+from rlcourse.grading.frames import learners_traceback
 from rlcourse.grading.printing import Printed, Refused, captured
+from rlcourse.grading.stepping import in_no_debugger, in_own_code_only, with_breakpoints
 from rlcourse.grading.values import Plain, show
 from rlcourse.grading.verdict import behaviour, first_difference, side_by_side
 
@@ -51,7 +51,7 @@ class GraderCase:
         # Under `%debug case.run()`, IPython steps over all that runs while this is true.
         __debuggerskip__ = True
         try:
-            with _in_own_code_only(getattr(sys.gettrace(), "__self__", None)):
+            with in_own_code_only(getattr(sys.gettrace(), "__self__", None)), with_breakpoints():
                 __debuggerskip__ = False
                 self._run()
                 __debuggerskip__ = True
@@ -64,7 +64,7 @@ class GraderCase:
         print("n runs a line, s steps into a call, p NAME shows a value, c goes on, and q quits.")
         debugger = pdb.Pdb()
         try:
-            with _in_own_code_only(debugger):
+            with in_own_code_only(debugger):
                 debugger.runcall(self.run)
         except BaseException as error:
             error.__traceback__ = learners_traceback(error.__traceback__)
@@ -108,7 +108,7 @@ class GraderCase:
             print(f"{title} passes.")
 
     def _answer(self) -> Any:
-        with fixed_state(), _in_no_debugger():
+        with fixed_state(), in_no_debugger():
             return self._load()
 
     def _faults(self, case: Case | Trial, answer: Any) -> list[str]:
@@ -124,7 +124,7 @@ class GraderCase:
         )
 
     def _faults_after(self, earlier: list[Case | Trial], case: Case | Trial) -> list[str]:
-        with contextlib.suppress(Refused), captured(Printed()), _in_no_debugger():
+        with contextlib.suppress(Refused), captured(Printed()), in_no_debugger():
             answer = self._answer()
             try:
                 for other in earlier:
@@ -150,31 +150,3 @@ def _noting(answer: Any, caught: list[BaseException]) -> Any:
             raise
 
     return noting
-
-
-@contextlib.contextmanager
-def _in_own_code_only(debugger: object) -> Iterator[None]:
-    """If this is a debugger, it steps over the grader and the libraries meanwhile."""
-    if not isinstance(debugger, bdb.Bdb) or "stop_here" in vars(debugger):
-        yield
-        return
-    would_stop = debugger.stop_here
-
-    def stop_here(frame: FrameType) -> bool:
-        return is_learners(frame.f_code.co_filename) and would_stop(frame)
-
-    vars(debugger)["stop_here"] = stop_here
-    try:
-        yield
-    finally:
-        del vars(debugger)["stop_here"]
-
-
-@contextlib.contextmanager
-def _in_no_debugger() -> Iterator[None]:
-    tracing = sys.gettrace()
-    sys.settrace(None)
-    try:
-        yield
-    finally:
-        sys.settrace(tracing)

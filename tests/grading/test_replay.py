@@ -237,3 +237,5 @@ def test_debugging_in_a_kernel_stays_in_the_learners_code(kernel):
     kernel.ok("%%exercise clipped_loss\n" + WRONG.replace("SHAPE", "breakpoint() or -1"))
     places, text = stops("case.run()", "p 6 * 7", "c")
     assert places == ["ratio_of"] and "42" in text and "yours:" in text
+    places, text = stops("case.run()", *"n" * 30)
+    assert set(places) == own and "yours:" in text
