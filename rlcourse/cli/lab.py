@@ -59,7 +59,9 @@ def open_lab(workspace: Workspace) -> int:
 def _enter(root: Path) -> None:
     """JupyterLab's terminals and kernels inherit this process's folder and environment."""
     os.chdir(root)
-    os.environ[VARIABLE] = str(root)  # it may have been relative, or have named another
+    # Left unset otherwise, so that a class's bundle inside this workspace keeps its own answers.
+    if VARIABLE in os.environ:
+        os.environ[VARIABLE] = str(root)  # it may have been relative, or have named another
     programs = [sysconfig.get_path("scripts"), str(Path(sys.executable).parent)]
     os.environ["PATH"] = os.pathsep.join(dict.fromkeys([*programs, *os.get_exec_path()]))
     if prompt := PROMPTS.get(_shell().stem):
