@@ -20,7 +20,6 @@ METADATA = {
     "kernelspec": {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
-WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def execute(lesson: Lesson) -> None:
@@ -33,8 +32,8 @@ def execute(lesson: Lesson) -> None:
         client.execute(cwd=folder, env=os.environ | {VARIABLE: folder})
     notebook.metadata = nbformat.from_dict(METADATA)
     for cell in notebook.cells:
-        if cell.cell_type == "code":  # a progress bar or a slider is dead without its kernel
-            cell.outputs = [out for out in cell.outputs if WIDGET not in out.get("data", {})]
+        if cell.cell_type == "code":  # a finished progress bar leaves an empty output
+            cell.outputs = [out for out in cell.outputs if out.get("data") != {}]
     write_atomically(notebook_path(lesson), nbformat.writes(notebook) + "\n")
 
 
