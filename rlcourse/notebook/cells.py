@@ -25,6 +25,7 @@ from rlcourse.course.source import (
 from rlcourse.course.syllabus import Exercise, Lesson
 from rlcourse.course.workspace import Workspace
 from rlcourse.grading.result import Result
+from rlcourse.grading.stepping import with_breakpoints
 from rlcourse.notebook.display import Both, Grades
 
 _CHOICES = {"": "", "--keep cell": "cell", "--keep file": "file"}
@@ -127,7 +128,8 @@ class Cells:
         display(Grades([result]))
         # After a time-out, the cell's own calls would hang the kernel.
         is_running = self.define(exercise, cell) and result.status != "timeout"
-        return self._execute(cell, _rest(cell, name)) if is_running else None
+        with with_breakpoints():
+            return self._execute(cell, _rest(cell, name)) if is_running else None
 
     def _parse(self, text: str) -> Source:
         cell = cell_source(text, lambda line: self._shell.transform_cell(line).strip())

@@ -15,6 +15,8 @@ from rlcourse.course.syllabus import Exercise
 from rlcourse.grading.result import Result
 from rlcourse.viz.style import GREEN, GREY, ORANGE, RED
 
+_CODE = "white-space:pre-wrap;word-break:normal;margin:0.3em 0"
+
 
 @dataclass(frozen=True, repr=False)
 class Markdown:
@@ -71,7 +73,7 @@ class Both:
                 html.escape(line) if line in shared else f"<mark>{html.escape(line)}</mark>"
                 for line in _without_docstrings(text).split("\n")
             ]
-            style = "white-space:pre-wrap;max-height:24em;overflow:auto;margin:0.3em 0"
+            style = f"{_CODE};max-height:24em;overflow:auto"
             code = f'<pre style="{style}">{chr(10).join(lines)}</pre>'
             columns.append(
                 f'<div style="flex:1 1 20em;min-width:0"><b>{title}</b>{code}'
@@ -128,7 +130,7 @@ def _box(result: Result) -> str:
     for is_code, group in itertools.groupby(lines, key=lambda line: line.startswith(" ")):
         text = html.escape("\n".join(group))
         if is_code:
-            parts.append(f'<pre style="white-space:pre-wrap;margin:0.3em 0">{text}</pre>')
+            parts.append(f'<pre style="{_CODE}">{text}</pre>')
         else:
             parts += (f"<div>{_with_code(line)}</div>" for line in text.splitlines())
     if result.status != "passed":

@@ -176,6 +176,7 @@ def test_the_cell_runs_as_a_cell(ppo):
     text = ppo.ok(RIGHT + "def spare(t: Tensor): return x + 1\n%time y = 1\nspare(helper(2, 0.2))")
     assert grade(text) == "passed" and text.endswith("42\n") and "Wall time" in text
     assert ppo.ok("helper(1.5, 0.2), spare(0), y") == "(True, 42, 1)\n"
+    assert "123" in ppo.run(RIGHT + "breakpoint()\ny = 2", typed=["p 3 * x", "c"]).text
     ppo.ok("math = helper = None")
     assert "tensor(0.)" in ppo.ok("clip_fraction(torch.ones(1), torch.ones(1), 0.2)")
 

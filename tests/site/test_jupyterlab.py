@@ -1,23 +1,62 @@
-"""A learner's first minutes, in a real JupyterLab and a real browser."""
+"""A learner at work on lessons 01 and 07, in a real JupyterLab and a real browser."""
 
 import ipaddress
-import json
+import re
 import subprocess
 import sys
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import psutil
 import pytest
 from playwright.sync_api import expect
 
-from rlcourse.course.syllabus import lessons
-from tools.starters import notebook_path
+from rlcourse.course.syllabus import find_lesson
+from tests.site.test_lab_tools import choose, shows, until, visit
 
 COMMAND = [sys.executable, "-m", "rlcourse"]
 ANSWER = """%%exercise discounted_return
 def discounted_return(rewards, gamma):
     return sum(gamma ** (t + {late}) * reward for t, reward in enumerate(rewards))"""
+
+LOSS = """%%exercise clipped_loss
+def ratio_of(new, old):
+    return (new - old.detach()).exp()
+
+def clipped_loss(log_prob, old_log_prob, advantage, clip):
+    ratio, a = ratio_of(log_prob, old_log_prob), advantage.detach()
+    return -torch.minimum(ratio * a, ratio.clamp(1 - clip, 1 + clip) * a).mean()"""
+
+
+def type_over(page, editor, text):
+    editor.locator(".cm-content").click()
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.insert_text(text)
+
+
+def run(page, cell, text=None):
+    """Returns the cell's output, once it has run."""
+    before = cell.locator(".jp-InputPrompt").text_content()
+    type_over(page, cell, text) if text else cell.locator(".cm-content").click()
+    page.keyboard.press("ControlOrMeta+Enter")
+    expect(cell.locator(".jp-InputPrompt")).not_to_have_text(before)
+    shows(cell.locator(".jp-InputPrompt"), re.compile(r"\d"))
+    return cell.locator(".jp-OutputArea")
+
+
+def cell_with(page, text):
+    """By its place, since its text will change."""
+    cells = page.locator(".jp-CodeCell")
+    cells.filter(has_text=text).first.wait_for(state="attached")
+    return cells.nth(next(n for n, own in enumerate(cells.all_text_contents()) if text in own))
+
+
+def run_all(page):
+    choose(page, "Run", "Run All Cells")
+    # An error would stop the run before the last cell.
+    last = page.locator(".jp-CodeCell").last
+    expect(last.locator(".jp-InputPrompt")).to_contain_text(re.compile(r"\d"), timeout=400_000)
 
 
 def status():
@@ -39,31 +78,73 @@ def test_from_start_to_a_passed_exercise(page, lab):
     idle = page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")
     idle.wait_for()
 
-    def choose(menu, item):
-        page.get_by_role("menuitem", name=menu, exact=True).click()
-        page.locator(".lm-Menu").get_by_text(item, exact=True).click()
+    expect(page.locator(".jp-OutputArea-output")).to_have_count(0)
+    run_all(page)
+    expect(page.locator(".jp-Notebook")).not_to_contain_text("assert ")
 
-    cells = json.loads(notebook_path(lessons()[0]).read_bytes())["cells"]
-    count = sum(cell["cell_type"] == "code" for cell in cells)
-    choose("Edit", "Clear Outputs of All Cells")  # the stored ones would pass for a finished run
-    expect(page.locator(".jp-InputPrompt", has_text="[2]")).to_have_count(0)
-    choose("Run", "Run All Cells")
-    # An error would stop the run before the last cell.
-    expect(page.locator(".jp-InputPrompt", has_text=f"[{count}]")).to_have_count(1, timeout=240_000)
+    asked = find_lesson("the_loop").predictions[0]
+    prediction, fold = cell_with(page, asked.name), page.locator(".jp-MarkdownCell details").first
+    shows(prediction, "No prediction yet")
+    expect(fold.locator("p").first).to_be_hidden()
+    shows(run(page, prediction, f'lesson.predict("{asked.name}", "{asked.right}")'), "is right")
+    fold.locator("summary").click()
+    expect(fold.locator("p").first).to_be_visible()
 
-    cell = page.locator(".jp-CodeCell", has_text="%%exercise discounted_return")
-    page.locator(".jp-WindowedPanel-outer").evaluate("(panel) => panel.scrollTo(0, 0)")
-
-    def answer(late):
-        cell.locator(".cm-content").click()
-        page.keyboard.press("ControlOrMeta+a")
-        page.keyboard.insert_text(ANSWER.format(late=late))
-        page.keyboard.press("ControlOrMeta+Enter")
-
-    expect(cell).to_contain_text("discounted_return: not started")
-    answer(late=1)
-    expect(cell).to_contain_text("failed [first-discounted]", timeout=60_000)
+    cell = cell_with(page, "%%exercise discounted_return")
+    shows(cell, "discounted_return: not started")
+    shows(run(page, cell, ANSWER.format(late=1)), "failed [first-discounted]")
     assert "Next: mend discounted_return" in status()
-    answer(late=0)
-    expect(cell).to_contain_text("discounted_return: passed", timeout=60_000)
+    offered = cell.locator(".jp-OutputArea pre", has_text="lesson.case(").text_content()
+    shows(run(page, page.locator(".jp-CodeCell").last, offered.strip()), "expected")
+    shows(run(page, cell, ANSWER.format(late=0)), "discounted_return: passed")
     assert "\n1 of " in status()
+
+
+def test_a_cell_and_an_editor_tab_on_the_same_answer(page, lab):
+    file = Path(lab["root_dir"], "exercises/ppo.py")
+    visit(page, lab, "notebooks/07_ppo.ipynb")
+    run(page, cell_with(page, 'Lesson("ppo")'))
+    cell, figure = (
+        cell_with(page, "%%exercise clipped_loss"),
+        cell_with(page, 'use("clipped_loss")'),
+    )
+    shows(run(page, cell, LOSS.replace("-torch", "torch")), "failed [flipped-sign]")
+    picture = run(page, figure).locator("img")
+    expect(picture).to_have_attribute("alt", re.compile("Made with the reference clipped_loss"))
+
+    def tab(name):
+        page.locator(".lm-DockPanel-tabBar .lm-TabBar-tab", has_text=name).click()
+
+    choose(page, "File", "Open from Path…")
+    page.locator(".jp-Dialog input").fill("exercises/ppo.py")
+    page.keyboard.press("Enter")
+    editor = page.locator(".jp-FileEditor")
+    shows(editor, "From the cell of clipped_loss")
+    old = file.read_text()
+    tab("07_ppo")
+    shows(run(page, cell, LOSS), "clipped_loss: passed")
+
+    def save(text):
+        tab("ppo.py")
+        type_over(page, editor, text)
+        page.keyboard.press("ControlOrMeta+s")
+        overwrite = page.get_by_role("button", name="Overwrite")  # if Jupyter notices the change
+        until(page, lambda: overwrite.count() or file.read_text() == text)
+        if overwrite.count():
+            overwrite.click()
+        until(page, lambda: file.read_text() == text)
+        tab("07_ppo")
+
+    save(old + "# From a tab that was left open.\n")
+    shows(run(page, cell), "had gone back to version 1")
+    shows(cell, "clipped_loss: passed")
+
+    save(file.read_text().replace("torch.minimum", "torch.min"))
+    both = run(page, cell, LOSS.replace("    ratio, a", "    print(clip)\n    ratio, a"))
+    shows(both, "have both changed")
+    expect(both.locator("mark")).to_have_count(3)
+    run(page, cell, LOSS.replace("clipped_loss", "clipped_loss --keep file", 1))
+    shows(cell.locator(".cm-content"), "torch.min(")
+    expect(cell.locator(".cm-content")).not_to_contain_text("--keep")
+    shows(run(page, cell), "clipped_loss: passed")
+    expect(run(page, figure).locator("img")).not_to_have_attribute("alt", re.compile("reference"))
