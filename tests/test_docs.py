@@ -35,7 +35,7 @@ def each_page(language):
 
 
 def test_links_and_fragments():
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
         assert [target for target in targets if not (page.parent / target).exists()] == []
         for fragment in blocks(page, "py"):

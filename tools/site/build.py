@@ -26,7 +26,7 @@ MANUAL = {
     "Teaching": "teaching teaching-plans",
     "Algorithms": "algorithms replay teams parallel sweeps scenes navigation dagger gail",
     "Benchmarks": "speed devices",
-    "Reference": "commands cli api formats",
+    "Reference": "commands cli api formats ../CHANGELOG",
     "Contributing": "../CONTRIBUTING writing-lessons site",
 }
 
@@ -52,7 +52,7 @@ def build(out: Path, address: str) -> None:
 
 def _gather(source: Path, address: str) -> None:
     shutil.copytree(ROOT / "docs", source / "docs")
-    for name in ("CONTRIBUTING.md", "LICENSE"):
+    for name in ("CHANGELOG.md", "CONTRIBUTING.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     pages = {
         "index.md": _home(address),
