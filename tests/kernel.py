@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
+from jupyter_client.session import Session
 
 SECONDS = 240
 
@@ -28,7 +29,15 @@ class Kernel:
         # With no folders to search, "python3" is this interpreter.
         self.manager = KernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
         self.manager.start_kernel(cwd=str(folder))
-        self.client = self.manager.client()
+        self._connect()
+
+    def reconnect(self):
+        """As when the notebook is closed and opened again: the kernel stays."""
+        self.client.stop_channels()
+        self._connect()
+
+    def _connect(self):
+        self.client = self.manager.client(session=Session(key=self.manager.session.key))
         self.client.start_channels()
         self.client.wait_for_ready(SECONDS)
 

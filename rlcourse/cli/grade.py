@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rlcourse.cli.arguments import Parser, path
 from rlcourse.core.errors import UsageError
+from rlcourse.course.saving import stale_save_warning
 from rlcourse.course.syllabus import find_lesson, lessons
 from rlcourse.course.workspace import Workspace
 from rlcourse.grading.grade import Task, grade, tasks_in
@@ -35,7 +36,7 @@ def main(argv: list[str]) -> int:
         exercises = [result.as_json() for result in results]
         print(json.dumps({"score": score, "max_score": len(results), "exercises": exercises}))
     else:
-        _print(results)
+        _print(results, workspace)
     return int(score < len(results))
 
 
@@ -60,13 +61,13 @@ def _watch(tasks: list[Task], workspace: Workspace | None) -> None:
         saved = {file for file in now if now[file] != graded.get(file)}
         # Any answer may import a module of the learner's own.
         if changed := [task for task in tasks if task[0] in saved or saved - files]:
-            _print(grade(changed, workspace))
+            _print(grade(changed, workspace), workspace)
             print(f"{time.strftime('%X')} Waiting for you to save. Ctrl-C stops.\n", flush=True)
         graded = now
         time.sleep(0.3)
 
 
-def _print(results: list[Result]) -> None:
+def _print(results: list[Result], workspace: Workspace | None) -> None:
     for lesson, group in itertools.groupby(results, key=lambda result: result.exercise.lesson):
         own = list(group)
         passed = sum(result.status == "passed" for result in own)
@@ -75,6 +76,8 @@ def _print(results: list[Result]) -> None:
             print(own[0].message)  # one syntax error, said once
         elif len(own) == len(results) or any(r.status != "not_started" for r in own):
             print(*own, sep="\n")
+        if workspace and passed < len(own) and (warning := stale_save_warning(workspace, lesson)):
+            print(warning)
     passed = sum(result.status == "passed" for result in results)
     wrong = [r.exercise.name for r in results if r.status == "failed"]
     stuck = f" Stuck? rlcourse hint {wrong[0]}" if wrong else ""

@@ -1,6 +1,7 @@
 """`rlcourse status`."""
 
 from rlcourse.cli.arguments import Parser
+from rlcourse.course.saving import stale_save_warning
 from rlcourse.course.syllabus import lessons
 from rlcourse.course.workspace import Workspace
 from rlcourse.grading.grade import grade_workspace
@@ -20,6 +21,9 @@ def main(argv: list[str]) -> int:
         print(f"  {lesson.number} {lesson.title:<20}{bar:<8}{bar.count('#')}/{len(bar)}")
     left = [result for result in results if result.status != "passed"]
     print(f"\n{len(results) - len(left)} of {len(results)} passed (# passed, x wrong, . to do).")
+    for lesson in dict.fromkeys(result.exercise.lesson for result in left):
+        if warning := stale_save_warning(workspace, lesson):
+            print(warning)
     if wrong := [result for result in left if result.status != "not_started"]:
         exercise = wrong[0].exercise
         file = workspace.exercise_file(exercise.lesson)

@@ -52,13 +52,18 @@ class Draft:
         text, now, agreed = _tidy(text), digest(self.text), self._record().get(number)
         if text != self.text:
             is_edit = agreed == now and (may_go_back or not self._version(text).exists())
-            if not (is_edit or agreed == CHOSEN + now):
+            # The file has gone back to a text that this cell replaced, as after a stale save.
+            mends = agreed == digest(text) == self._record().get(self.name)
+            if not (
+                is_edit or (mends and self._version(self.text).exists()) or agreed == CHOSEN + now
+            ):
                 return False
             path = find_file(self.folder, self.name)
             if path.exists():
                 write_atomically(self._version(self.text), path.read_bytes())
             write_atomically(self._version(text), text)  # an editor may yet save over it
             write_atomically(path, text)
+            self._agree(self.name, digest(text))  # the latest that any cell saved
         self._agree(number, digest(text))
         return True
 

@@ -45,4 +45,5 @@ def reset(lesson: Lesson, workspace: Workspace) -> Path | None:
     edited = path.exists() and path.read_bytes() != fresh
     backup = workspace.write(path, fresh, keep=edited)
     workspace.remember("hints", {exercise.name: 0 for exercise in lesson.exercises})
+    workspace.remember("cells", {exercise.name: None for exercise in lesson.exercises})
     return backup

@@ -76,16 +76,16 @@ def merge(file: Source, answer: str, exercise: Exercise, previous: str = "") -> 
         block = f"{_text(starter, added)}\n\n\n{block}"
 
     lines: list[str | None] = [*file.text.rstrip("\n").split("\n"), None]
-    spared = {n for s in staying for n in _lines(file, s)}
+    spared = {n for s in staying for n in lines_of(file, s)}
     for statement in gone:
-        numbers = _lines(file, statement)
+        numbers = lines_of(file, statement)
         for n in set(numbers) - spared:
             lines[n] = None
         end = numbers.stop
         while statement is not file.definition(name) and lines[end] == "":
             lines[end], end = None, end + 1
     if home := file.definition(name):
-        lines[_lines(file, home).start] = block
+        lines[lines_of(file, home).start] = block
     else:
         lines[-1] = f"\n\n{block}"
     if futures := [ast.unparse(s) for s in cell.tree.body if is_future(s)]:
@@ -152,7 +152,7 @@ def _given(exercise: Exercise) -> frozenset[str]:
     return shipped(exercise.lesson.starter).meanings
 
 
-def _lines(source: Source, statement: ast.stmt) -> range:
+def lines_of(source: Source, statement: ast.stmt) -> range:
     """Its lines, with the comments right above it and the indented ones right below."""
     lines, span = source.text.split("\n"), source.span(statement)
     start, stop = span.start, span.stop
@@ -165,7 +165,9 @@ def _lines(source: Source, statement: ast.stmt) -> range:
 
 
 def _owner(source: Source, statement: ast.stmt) -> str:
-    above = source.text.split("\n")[_lines(source, statement).start : source.span(statement).start]
+    above = source.text.split("\n")[
+        lines_of(source, statement).start : source.span(statement).start
+    ]
     return next((x.removeprefix(OWNER).strip() for x in above if x.startswith(OWNER)), "")
 
 
@@ -173,7 +175,7 @@ def _text(source: Source, statements: list[ast.stmt], owner: str = "") -> str:
     """These statements alone. With `owner`, its imports and helpers are marked as its own."""
     lines, text, end, after_import = source.text.split("\n"), "", 0, False
     for statement in statements:
-        numbers = _lines(source, statement)
+        numbers = lines_of(source, statement)
         piece = [lines[n] for n in numbers if n >= end and not lines[n].startswith(OWNER)]
         if not piece:  # it shares a line with the last
             continue

@@ -86,7 +86,9 @@ def _recorded(graded: dict[Job, Result], workspace: Workspace) -> dict[Job, Resu
         history.keep(extract(job.source, exercise), "file", _summary(result))
         passed = [v.number for v in history.versions() if v.grade == "passed"]
         if passed and result.status != "passed":
-            note = f"Your version {passed[-1]} passed. It is kept in history/{exercise.name}/."
+            name, number = exercise.name, passed[-1]
+            note = f'Your version {number} passed. To go back to it: `lesson.restore("{name}", '
+            note += f"{number})`, or `rlcourse restore {name} {number}`."
             result = dataclasses.replace(result, message=f"{result.message}\n{note}")
         own[job] = result
     if grades:

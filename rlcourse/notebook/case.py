@@ -19,6 +19,8 @@ from rlcourse.clinic.sheet import PICTURE, SHEET
 from rlcourse.core.devices import private_torch_state
 from rlcourse.core.errors import UsageError
 from rlcourse.course.workspace import Workspace, find_file
+from rlcourse.grading.frames import learners_traceback
+from rlcourse.notebook.cells import session_of
 from rlcourse.viz.style import image_tag
 
 _last_cell: dict[Draft, str | None] = {}  # the id of the cell that last agreed with each file
@@ -81,12 +83,15 @@ class Case:
             sys.argv = [script, str(seed)]
             with private_torch_state(0, torch.device("cpu")):
                 runpy.run_path(script, run_name="__main__")
+        except Exception as error:
+            error.__traceback__ = learners_traceback(error.__traceback__)
+            raise
         finally:
             sys.argv = argv
 
     def check(self) -> None:
         """Grade the diagnosis and the script, as the two files hold them now."""
-        print(actions.check(self.folder).words("Call hint()."))
+        print(actions.check(self.folder).words(f"Case({self._name!r}).hint()"))
 
     def hint(self, count: int | None = None) -> None:
         """One more hint than last time, or the first `count`."""
@@ -109,7 +114,8 @@ def _save_cell(line: str, text: str) -> None:
     except UsageError as error:
         print(error, "Nothing was saved.", sep="\n")
         return
-    cell = getattr(_shell(), "parent_header", {}).get("metadata", {}).get("cellId")
+    request = getattr(_shell(), "parent_header", {})
+    cell = f"{session_of(_shell())} {request.get('metadata', {}).get('cellId')}"
     if draft.save(number, text, may_go_back=(draft, cell) in _last_cell.items()):
         _last_cell[draft] = cell
         print(f"{file} holds this cell's text.")
@@ -117,7 +123,8 @@ def _save_cell(line: str, text: str) -> None:
     print(
         f"Not saved: {file} was changed elsewhere, and is kept. The two differ like this:",
         draft.difference(text),
-        f'To go on from the file, open it in a new cell with edit("{draft.name}").\n'
+        f"To go on from the file, run this in a new cell: "
+        f'Case("{Path(file).parent.as_posix()}").edit("{draft.name}")\n'
         "To save this cell over it, change the number in the first line to "
         f"{draft.new_cell(chosen=True)}, and run it again.",
         sep="\n\n",

@@ -4,6 +4,7 @@ import ast
 import functools
 import importlib
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,8 @@ from typing import Any
 from rlcourse.core.errors import UsageError, first_line, unknown
 from rlcourse.course import renaming
 from rlcourse.course.answers import is_untouched
-from rlcourse.course.notebooks import MAGIC, cell_source
+from rlcourse.course.merging import lines_of
+from rlcourse.course.notebooks import MAGIC, cell_source, exercise_name
 from rlcourse.course.saving import Answer, Outcome
 from rlcourse.course.source import (
     Place,
@@ -27,7 +29,9 @@ from rlcourse.course.workspace import Workspace
 from rlcourse.grading.result import Result
 from rlcourse.grading.stepping import with_breakpoints
 from rlcourse.notebook.display import Both, Grades
+from rlcourse.notebook.references import labels_of
 
+Grader = Callable[[list[Exercise]], list[Result]]
 _CHOICES = {"": "", "--keep cell": "cell", "--keep file": "file"}
 
 
@@ -37,6 +41,12 @@ class Cells:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         self._saved: dict[str, Source] = {}  # by exercise
+        self._saved_from: dict[str, str] = {}  # the session that saved each
+        self.lesson: Lesson | None = None
+        if shell:
+            shell.events.register("post_run_cell", self._after_any_cell)
+            # IPython looks for this when `%%exercise` is not a cell's first line.
+            shell.register_magic_function(_not_first, "line", "%exercise")
 
     def read(self, path: Path) -> Source:
         """An exercise file. The statements that stand in a cell too are placed there."""
@@ -92,9 +102,7 @@ class Cells:
         namespace |= {n: variables[there] for n, there in names.items() if there in variables}
         return True
 
-    def run(
-        self, exercise: Exercise, options: str, body: str, check: Callable[[Exercise], Result]
-    ) -> Any:
+    def run(self, exercise: Exercise, options: str, body: str, check: Grader) -> Any:
         """Returns the value of the cell's last expression."""
         from IPython.display import display
 
@@ -122,10 +130,15 @@ class Cells:
             print(_saved_words(outcome, shown))
         elif outcome:
             display(Both(exercise, outcome))
-        result = check(exercise)
+        result, *borrowers = check([exercise, *(outcome.borrowers if outcome else ())])
         if not outcome and (result.status != "not_started" or result.message):
             print(f"This cell is untouched, so the answer in {shown} is graded.")
         display(Grades([result]))
+        if borrowers:
+            print("These answers use a helper of this cell, so they have changed too:")
+            display(Grades(borrowers))
+        if result.status == "passed" and labels_of(self._shell).stands_in(name):
+            print("The cells below still use the reference. Run them again to use yours.")
         # After a time-out, the cell's own calls would hang the kernel.
         is_running = self.define(exercise, cell) and result.status != "timeout"
         with with_breakpoints():
@@ -137,12 +150,23 @@ class Cells:
         return Source(_without_stars(cell), self._shell.compile.cache(cell.text, number))
 
     def _save(self, exercise: Exercise, cell: Source, keep: str) -> Outcome:
-        before = self._saved.get(exercise.name)
-        answer = Answer(Workspace.default(), exercise)
-        outcome = answer.save(cell.text, before.text if before else None, force=keep == "cell")
+        session = session_of(self._shell)
+        name, answer = exercise.name, Answer(Workspace.default(), exercise)
+        before = self._saved[name].text if self._saved_from.get(name) == session else None
+        outcome = answer.save(cell.text, before, force=keep == "cell")
         if outcome.agreed:
-            self._saved[exercise.name] = cell
+            self._saved[name], self._saved_from[name] = cell, session
         return outcome
+
+    def _after_any_cell(self, result: Any) -> None:
+        """An answer in an ordinary cell would look as if it counted."""
+        text = result.info.raw_cell if result and result.success else ""
+        for exercise in self.lesson.exercises if self.lesson and not exercise_name(text) else ():
+            if re.search(rf"(?m)^(def|class) {exercise.name}\b", text):
+                print(
+                    f"This {exercise.name} is not saved or graded. For that, the cell's first "
+                    f"line must be: {MAGIC}{exercise.name}"
+                )
 
     def _take_the_files(self, exercise: Exercise, text: str) -> None:
         answer = Answer(Workspace.default(), exercise)
@@ -152,8 +176,10 @@ class Cells:
         if cell.definition(name) and not is_untouched(cell, exercise):
             old = f" What it held is version {answer.compare(cell.text).cell.number}."
         answer.agree_on(held.text)
-        lines = text.split("\n")
-        calls = "\n".join(line for s in _rest(cell, name) for line in lines[cell.span(s)])
+        # Test calls and notes stay.
+        answers = {n for s in cell.needed(name) for n in lines_of(cell, s)}
+        kept = [line for n, line in enumerate(text.split("\n")) if n and n not in answers]
+        calls = "\n".join(kept).strip("\n")
         self._shell.set_next_input(f"{MAGIC}{name}\n{held.text}\n\n\n{calls}".strip(), replace=True)
         print(f"This cell now holds the file's answer, version {held.number}.{old} Run it again.")
 
@@ -172,6 +198,11 @@ class Cells:
         return None
 
 
+def session_of(shell: Any) -> str:
+    """New each time a notebook is opened. Its kernel may outlive one that is closed unsaved."""
+    return getattr(shell, "parent_header", {}).get("header", {}).get("session", "")
+
+
 def answer_file(lesson: Lesson) -> Path | None:
     workspace = Workspace.find()
     path = workspace.exercise_file(lesson) if workspace else None
@@ -184,6 +215,14 @@ def cells_of(shell: Any) -> Cells:
     return Cells(shell)
 
 
+def _not_first(line: str) -> None:
+    from IPython.core.error import UsageError as BriefError
+
+    raise BriefError(
+        f"{MAGIC}{line} must be the cell's first line. Move what is above it below it."
+    )
+
+
 def _saved_words(outcome: Outcome, file: str) -> str:
     new, old = outcome.cell, outcome.file
     if outcome.relation == "mends" and old:
@@ -191,6 +230,8 @@ def _saved_words(outcome: Outcome, file: str) -> str:
             f"{file} had gone back to version {old.number}, as a save from an old editor tab does. "
             f"It holds this cell again: version {new.number}."
         )
+    if outcome.relation == "same":
+        return f"{file} holds this answer, as version {new.number}."
     return f"Saved to {file}, as version {new.number}."
 
 

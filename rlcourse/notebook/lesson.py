@@ -8,7 +8,7 @@ import torch
 from rlcourse.core.errors import UsageError, unknown
 from rlcourse.course import answers, predictions
 from rlcourse.course.history import History
-from rlcourse.course.saving import Answer
+from rlcourse.course.saving import Answer, stale_save_warning
 from rlcourse.course.source import shipped
 from rlcourse.course.syllabus import Exercise, find_lesson
 from rlcourse.course.workspace import Workspace
@@ -36,6 +36,7 @@ class Lesson:
         self._cells = cells_of(self._shell)
         if self._shell:
             self._shell.register_magic_function(self._run_cell, "cell", "exercise")
+            self._cells.lesson = self._lesson
             labels_of(self._shell)
 
     def check(self, *names: str) -> Grades:
@@ -54,11 +55,14 @@ class Lesson:
         name, (result,) = exercise.name, self._grade([exercise], reuse=True)
         if self._shell:
             labels_of(self._shell).used(name, reference=result.status != "passed")
+        self._cells.define(exercise)
         if result.status == "passed":
             print(f"Using your {name}.")
             return self._cells.source(self._lesson).load(name)
         state = "is not written yet" if result.status == "not_started" else "does not pass yet"
         print(f"{name} {state}, so the reference stands in.")
+        if result.status == "error" and result.case is None and result.message:
+            print(result.message)  # such as a syntax error in another part of the file
         return shipped(self._lesson.solution).load(name)
 
     def case(self, name: str, number: int | None = None) -> GraderCase:
@@ -107,13 +111,16 @@ class Lesson:
         except UsageError as error:
             print(error, "Nothing was saved.")
             return None
-        return self._cells.run(exercise, options, text, lambda e: self._grade([e])[0])
+        return self._cells.run(exercise, options, text, self._grade)
 
     def _grade(self, exercises: list[Exercise], *, reuse: bool = False) -> list[Result]:
         if (path := answer_file(self._lesson)) is None:
             return [Result(exercise, "not_started") for exercise in exercises]
         tasks = [(path, exercise) for exercise in exercises]
-        return grade(tasks, Workspace.find(), reuse=reuse, read=self._cells.read)
+        workspace = Workspace.require()
+        if warning := stale_save_warning(workspace, self._lesson):
+            print(warning)
+        return grade(tasks, workspace, reuse=reuse, read=self._cells.read)
 
     def _exercise(self, name: str) -> Exercise:
         by_name = {exercise.name: exercise for exercise in self._lesson.exercises}

@@ -131,6 +131,10 @@ class Labels:
         made_with["use:"] = made_with.get("use:", set()) | found
         self._told |= found
 
+    def stands_in(self, name: str) -> bool:
+        """Whether `lesson.use` last gave the reference."""
+        return bool(self._trail.made_with.get(f"use:{name}"))
+
     def _before(self, info: Any) -> None:
         self._told, self._trail.made_with["use:"] = set(), set()
         try:

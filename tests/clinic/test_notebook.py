@@ -62,7 +62,9 @@ def test_no_cell_undoes_an_edit(kernel, script):
     assert "-editor = 1\n+cell = 1" in said and script.read_text() == "editor = 1\n"
     kernel.ok(cell := choose(cell, said))
     assert script.read_text() == "cell = 1\n" and "editor = 1\n" in kept()
-    script.write_text("editor = 1\n")  # that choice was for one time
+    script.write_text("editor = 1\n")  # from a tab that was left open
+    assert "holds this cell's text" in kernel.ok(cell) and script.read_text() == "cell = 1\n"
+    script.write_text("editor = 2\n")  # that choice was for one time
     assert "Not saved" in kernel.ok(cell) and "cell = 1\n" in kept()
 
     newer = kernel.run("mine.edit()").replacement
@@ -71,7 +73,7 @@ def test_no_cell_undoes_an_edit(kernel, script):
         assert script.read_text() == text
     assert "Not saved" in kernel.ok(cell + "\nprint(cell)")  # the older cell
 
-    kernel.restart()  # and the notebook was last saved before the edit
+    kernel.reconnect()  # and the notebook was last saved before the edit
     kernel.run_all([OPEN, cell, with_text(newer, "a = 1"), with_text(newer, "a = 1")])
     assert script.read_text() == "b = 1\n"
     kernel.ok(with_text(newer, "c = 1"))

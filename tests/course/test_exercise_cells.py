@@ -56,6 +56,7 @@ def test_from_an_untouched_cell_to_a_pass(ppo):
     assert grade(ppo.ok(WRONG)) == "one-sided"
     assert "does not pass yet" in (text := ppo.ok(origin)) and "True" in text
     assert grade(text := ppo.ok(RIGHT + "print('tried')")) == "passed" and "tried" in text
+    assert "The cells below still use the reference" in text
     assert "Using your" in (text := ppo.ok(origin)) and "False" in text
 
     saved = FILE.read_text()
@@ -78,7 +79,7 @@ def test_a_cell_owns_its_imports_and_helpers(ppo):
     assert ppo.ok("lesson.check()").count(": passed") == 2
 
 
-def test_a_stale_save_is_mended_by_running_the_cell(ppo):
+def test_a_stale_save_is_mended_by_running_the_cell(ppo, capsys):
     ppo.ok(WRONG)
     tabs = [FILE.read_text(), PPO.starter.read_text()]
     ppo.ok(RIGHT)
@@ -89,8 +90,30 @@ def test_a_stale_save_is_mended_by_running_the_cell(ppo):
         ppo.ok(OPEN)
         if tab is tabs[0]:
             assert "Your version 2 passed" in ppo.ok("lesson.check('clip_fraction')")
+        lost = "has lost your latest kl_estimates, clip_fraction"
+        assert lost in ppo.ok("lesson.check('train_ppo')")
+        for command in (["status"], ["grade", "ppo"]):
+            main(command)
+            assert lost in capsys.readouterr().out
         assert grade(text := ppo.ok(RIGHT)) == grade(ppo.ok(OTHER)) == "passed"
         assert ("had gone back to version 1" in text) == (tab is tabs[0])
+    assert "has lost" not in ppo.ok("lesson.check()")
+    main(["reset", "ppo"])
+    assert "has lost" not in ppo.ok("lesson.check()")
+
+
+def test_an_answer_that_borrows_a_helper_is_graded_with_its_owner(ppo):
+    ppo.ok(OTHER)
+    borrower = "def clip_fraction(a, b, c): return helper((((a - b).exp() - 1).abs() > c).float())"
+    assert grade(ppo.ok(f"%%exercise clip_fraction\n{borrower}")) == "passed"
+    assert "clip_fraction" not in ppo.ok(OTHER.replace("x**2", "x * x"))
+    assert "clip_fraction: failed [count]" in ppo.ok(OTHER.replace("x.mean()", "x.sum()"))
+
+
+def test_an_answer_without_its_first_line_does_not_look_as_if_it_counted(ppo):
+    assert "not saved or graded" in ppo.ok(RIGHT.partition("\n")[2])
+    assert "must be the cell's first line" in ppo.run(f"import math\n{RIGHT}").text
+    assert "not saved or graded" not in ppo.ok(RIGHT) + ppo.ok("def clip_fraction_2(): ...")
 
 
 def test_an_old_cell_never_undoes_the_file_and_the_learner_chooses(ppo):
@@ -105,8 +128,10 @@ def test_an_old_cell_never_undoes_the_file_and_the_learner_chooses(ppo):
         assert "<mark>    return abs(ratio - 1) &gt; clip</mark>" in ran.html
         assert "<mark>    return ratio - 1 &gt; clip</mark>" in ran.html
 
-    ran = ppo.run(printing.replace("clip_fraction", "clip_fraction --keep file", 1) + "2 + 2")
-    assert "abs(ratio - 1)" in ran.replacement and ran.replacement.endswith("2 + 2")
+    ran = ppo.run(
+        printing.replace("clip_fraction", "clip_fraction --keep file", 1) + "\n# Mine.\n2 + 2"
+    )
+    assert "abs(ratio - 1)" in ran.replacement and ran.replacement.endswith("# Mine.\n2 + 2")
     assert "--keep" not in ran.replacement and FILE.read_text() == newer
     assert grade(ppo.ok(ran.replacement.replace("> clip", "<= clip"))) == "inside"
 
@@ -120,9 +145,8 @@ def test_an_old_cell_never_undoes_the_file_and_the_learner_chooses(ppo):
 def test_undo_in_a_cell_is_an_edit_but_an_old_notebook_is_not(ppo):
     assert [grade(ppo.ok(x)) for x in (WRONG, RIGHT, WRONG, RIGHT)] == ["one-sided", "passed"] * 2
     edit("def clip_fraction", "# A note.\ndef clip_fraction")
-    assert "Saved" in ppo.ok(RIGHT) and "# A note." in FILE.read_text()
-    ppo.restart()  # and the notebook opens as it was last saved
-    ppo.ok(OPEN)
+    assert "holds this answer" in ppo.ok(RIGHT) and "# A note." in FILE.read_text()
+    ppo.reconnect()  # and the notebook opens as it was last saved
     for old in (WRONG, WRONG.replace("> clip", ">= clip")):
         assert grade(text := ppo.ok(old)) == "passed" and "was not saved" in text
 
@@ -166,7 +190,6 @@ def test_a_grade_follows_the_learner_s_own_modules(ppo, capsys):
         assert ("Using your" in ppo.ok(call)) == passes
         main(["status"])
         assert ("1/5" in capsys.readouterr().out) == passes
-        ppo.ok("lesson.check()")
         assert ("1." in ppo.ok("clip_fraction(torch.zeros(1), torch.ones(1), 0.2)")) == passes
 
 
@@ -193,6 +216,7 @@ def test_errors_point_at_the_cell_s_lines(ppo):
 
     edit("ratio.abz()", "ratio.abs(")
     assert "exercises/ppo.py has a syntax error on line" in ppo.ok(RIGHT)
+    assert "syntax error" in ppo.ok("lesson.use('kl_estimates')")
     edit("ratio.abs(", "ratio.oops()")
     assert re.search(r"ppo\.py, line \d+", ppo.ok("lesson.check('clip_fraction')"))
 

@@ -128,7 +128,7 @@ def test_an_upgrade_renews_a_used_notebook_with_its_answers(used, capsys, kernel
     kernel.ok("from rlcourse.notebook import Lesson; lesson = Lesson('ppo')")
     for name in ("clipped_loss", "minibatch_indices", "kl_estimates", "clip_fraction"):
         text = kernel.ok(new[name])
-        assert "Saved to" in text and f"{name}: passed" in text
+        assert "exercises/ppo.py" in text and "not saved" not in text and f"{name}: passed" in text
     assert "arange" in kernel.ok("lesson.history('minibatch_indices', 2)")
 
     main(["start", str(used), "--no-lab"])

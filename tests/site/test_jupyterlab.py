@@ -1,4 +1,4 @@
-"""A learner at work on lessons 01 and 07, in a real JupyterLab and a real browser."""
+"""A learner at work on lessons 01, 07 and 18, in a real JupyterLab and a real browser."""
 
 import ipaddress
 import re
@@ -12,8 +12,10 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from rlcourse import clinic
+from rlcourse.clinic.form import form_text
 from rlcourse.course.syllabus import find_lesson
-from tests.site.test_lab_tools import choose, shows, until, visit
+from tests.site.lab import choose, shows, until, visit, wait_for_kernel
 
 COMMAND = [sys.executable, "-m", "rlcourse"]
 ANSWER = """%%exercise discounted_return
@@ -40,7 +42,7 @@ def run(page, cell, text=None):
     before = cell.locator(".jp-InputPrompt").text_content()
     type_over(page, cell, text) if text else cell.locator(".cm-content").click()
     page.keyboard.press("ControlOrMeta+Enter")
-    expect(cell.locator(".jp-InputPrompt")).not_to_have_text(before)
+    expect(cell.locator(".jp-InputPrompt")).not_to_have_text(before, timeout=60_000)
     shows(cell.locator(".jp-InputPrompt"), re.compile(r"\d"))
     return cell.locator(".jp-OutputArea")
 
@@ -75,8 +77,7 @@ def test_from_start_to_a_passed_exercise(page, lab):
     page.set_viewport_size({"width": 1280, "height": 2000})
     page.goto(f"{lab['url']}?token={lab['token']}")
     expect(page.locator(".jp-Notebook h1")).to_contain_text("The loop", timeout=60_000)
-    idle = page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")
-    idle.wait_for()
+    wait_for_kernel(page)
 
     expect(page.locator(".jp-OutputArea-output")).to_have_count(0)
     run_all(page)
@@ -147,4 +148,23 @@ def test_a_cell_and_an_editor_tab_on_the_same_answer(page, lab):
     shows(cell.locator(".cm-content"), "torch.min(")
     expect(cell.locator(".cm-content")).not_to_contain_text("--keep")
     shows(run(page, cell), "clipped_loss: passed")
+    choose(page, "File", "Save Notebook")
+    notebook = file.parents[1] / "notebooks/07_ppo.ipynb"
+    until(page, lambda: "torch.min(" in notebook.read_text("utf-8"))
+    shows(run(page, cell, LOSS), "Saved to")
+    page.on("dialog", lambda leaving: leaving.accept())
+    visit(page, lab, "notebooks/07_ppo.ipynb")  # unsaved, and the kernel lives on
+    shows(run(page, cell), "was not saved")
     expect(run(page, figure).locator("img")).not_to_have_attribute("alt", re.compile("reference"))
+
+
+def test_lesson_18_needs_no_terminal(page, lab):
+    visit(page, lab, "notebooks/18_clinic.ipynb")
+    run_all(page)
+    form = cell_with(page, "%%case cases/first/diagnosis.toml")
+    script = cell_with(page, "%%case cases/first/train.py")
+    case = clinic.draw(level=1, seed=0)
+    for cell, text in [(form, form_text(case.answer, "I measured it.")), (script, case.repaired)]:
+        first_line = re.search(r"%%case \S+ \d+", cell.locator(".cm-line").first.text_content())[0]
+        shows(run(page, cell, f"{first_line}\n{text}"), "holds this cell's text")
+    shows(run(page, cell_with(page, "mine.check()")), "Script: right.")

@@ -12,20 +12,9 @@ import pytest
 from playwright.sync_api import expect
 
 from rlcourse.course.workspace import VARIABLE
+from tests.site.lab import choose, saving, shows, until, visit
 
 SLOW = "rlcourse.train('a2c', num_envs=1, rollout_steps=4, observe=lambda _: time.sleep(0.1), "
-
-
-def choose(page, menu, *items):
-    page.get_by_role("menuitem", name=menu, exact=True).click()
-    for item in items:
-        page.locator(".lm-Menu").get_by_text(item, exact=True).last.click()
-
-
-def visit(page, lab, path):
-    page.set_viewport_size({"width": 1280, "height": 1400})
-    page.goto(f"{lab['url']}lab/tree/{path}?token={lab['token']}")
-    page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
 
 
 def new_notebook(page, lab, *sources):
@@ -36,22 +25,6 @@ def new_notebook(page, lab, *sources):
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), path)
     visit(page, lab, "notebooks/mine.ipynb")
     return path, page.locator(".jp-CodeCell")
-
-
-def shows(locator, words):
-    expect(locator).to_contain_text(words, timeout=120_000)
-
-
-def saving(page, name):
-    return page.expect_response(lambda reply: reply.request.method == "PUT" and name in reply.url)
-
-
-def until(page, condition):
-    for _ in range(600):
-        if condition():
-            return
-        page.wait_for_timeout(100)
-    raise TimeoutError
 
 
 def test_stop_ends_run_all_and_no_bar_stays(page, lab):
