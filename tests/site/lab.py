@@ -17,7 +17,7 @@ def visit(page, lab, path):
 
 def wait_for_kernel(page):
     """The notebook's own indicator says idle even before there is one."""
-    shows(page.locator("#jp-main-statusbar"), "| Idle")
+    shows(page.locator("#jp-main-statusbar"), "(ipykernel) | Idle")
 
 
 def shows(locator, words):
