@@ -3,7 +3,7 @@
 from rlcourse.classroom.archives import Refused
 from rlcourse.core.errors import UsageError
 from rlcourse.course import notebooks
-from rlcourse.course.answers import is_untouched
+from rlcourse.course.answers import is_attempted
 from rlcourse.course.merging import merge
 from rlcourse.course.source import MAX_BYTES, describe_syntax_error, shipped
 from rlcourse.course.syllabus import Exercise, Lesson
@@ -39,7 +39,7 @@ def exercise_file(cells: list[str], lesson: Lesson, notes: list[str]) -> bytes:
                 notes.append(" ".join(describe_syntax_error(error, "A notebook cell").split()))
             continue
         defined = [exercise for exercise in lesson.exercises if cell.definition(exercise.name)]
-        edited = [exercise for exercise in defined if not is_untouched(cell, exercise)]
+        edited = [exercise for exercise in defined if is_attempted(cell, exercise)]
         if named := [e for e in edited if e.name == notebooks.exercise_name(text)]:
             owned[named[0]] = cell.text
         elif edited or not defined:

@@ -10,7 +10,7 @@ from rlcourse.classroom.archives import Entry, Refused
 from rlcourse.classroom.cases import ticket_in
 from rlcourse.classroom.notebooks import code_cells, exercise_file
 from rlcourse.classroom.records import Files
-from rlcourse.course.answers import is_untouched
+from rlcourse.course.answers import is_attempted
 from rlcourse.course.source import MAX_BYTES, Source
 from rlcourse.course.syllabus import Exercise, Lesson, lessons
 
@@ -110,7 +110,7 @@ class Picker:
             return None
         except (SyntaxError, UnicodeError, LookupError):  # it is work, and the grade will say why
             return _Candidate(entry, content, 0.5, notes)
-        tried = [e for e in exercises if source.definition(e.name) and not is_untouched(source, e)]
+        tried = [e for e in exercises if is_attempted(source, e)]
         return _Candidate(entry, content, len(tried), notes)
 
     def _helpers(self, chosen: _Candidate) -> Files:

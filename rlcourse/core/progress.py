@@ -8,22 +8,20 @@ from typing import Any
 
 from tqdm import tqdm
 
+from rlcourse.core.ipython import running_shell
+
 
 @contextlib.contextmanager
 def progress_bar(shown: bool, **options: Any) -> Iterator[tqdm]:
     """`options` are tqdm's."""
     with contextlib.ExitStack() as stack:
-        if shown and _in_notebook():
+        if shown and hasattr(running_shell(), "kernel"):  # a notebook
             line = stack.enter_context(_CellLine())
             options |= {"file": line, "disable": False, "position": 0, "ncols": 100}
         else:
             options["disable"] = None if shown else True  # None: not when piped to a file
         # Once a second, as nbval reads a cell's messages only at its end, and drops many.
         yield stack.enter_context(tqdm(leave=False, mininterval=1, **options))
-
-
-def _in_notebook() -> bool:
-    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
 class _CellLine(io.TextIOBase):

@@ -17,6 +17,10 @@ def is_untouched(source: Source, exercise: Exercise) -> bool:
     return meaning(theirs) == meaning(shipped(exercise.lesson.starter).definition(exercise.name))
 
 
+def is_attempted(source: Source, exercise: Exercise) -> bool:
+    return source.definition(exercise.name) is not None and not is_untouched(source, exercise)
+
+
 def hints(exercise: Exercise, workspace: Workspace | None, count: int | None = None) -> str:
     """The first `count` hints. By default, one more than the workspace has been shown."""
     total = len(exercise.hints)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from rlcourse.core.errors import UsageError
-from rlcourse.course.answers import is_untouched
+from rlcourse.course.answers import is_attempted
 from rlcourse.course.history import History, Version
 from rlcourse.course.merging import essence, extract, holds, merge
 from rlcourse.course.source import Source, describe_syntax_error, shipped
@@ -48,7 +48,7 @@ class Answer:
     def in_file(self) -> Version | None:
         """The version that is graded. None while it is not started."""
         file, exercise = self._file, self._exercise
-        if not file.definition(exercise.name) or is_untouched(file, exercise):
+        if not is_attempted(file, exercise):
             return None
         return self.history.keep(extract(file, exercise), "file")
 

@@ -68,9 +68,12 @@ class Source:
         decorators = getattr(statement, "decorator_list", [])
         return slice(min(s.lineno for s in [statement, *decorators]) - 1, statement.end_lineno)
 
+    def code(self, statement: ast.stmt) -> str:
+        return "\n".join(self.text.split("\n")[self.span(statement)])
+
     def text_of(self, name: str) -> str:
         statement = self.definition(name)
-        return "\n".join(self.text.split("\n")[self.span(statement)]) if statement else ""
+        return self.code(statement) if statement else ""
 
     def where(self, line: int) -> str:
         """A line of this text, named as the learner sees it."""

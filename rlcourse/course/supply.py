@@ -7,7 +7,7 @@ from pathlib import Path
 from rlcourse.core.errors import UsageError
 from rlcourse.core.files import writing_to
 from rlcourse.course import notebooks
-from rlcourse.course.answers import is_untouched
+from rlcourse.course.answers import is_attempted
 from rlcourse.course.saving import Answer
 from rlcourse.course.syllabus import MATERIAL, Exercise, Lesson, lessons
 from rlcourse.course.workspace import Workspace, digest, find_file
@@ -104,4 +104,4 @@ def _has_work(text: str, exercise: Exercise) -> bool:
         cell = notebooks.cell_source(text)
     except SyntaxError:
         return True
-    return bool(cell.definition(exercise.name)) and not is_untouched(cell, exercise)
+    return is_attempted(cell, exercise)

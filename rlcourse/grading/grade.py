@@ -83,7 +83,7 @@ def _recorded(graded: dict[Job, Result], workspace: Workspace) -> dict[Job, Resu
             continue
         grades[exercise.name] = [fingerprint(job.source, exercise), result.status, result.mistake]
         history = History(workspace, exercise)
-        history.keep(extract(job.source, exercise), "file", _summary(result))
+        history.keep(extract(job.source, exercise), "file", result.summary)
         passed = [v.number for v in history.versions() if v.grade == "passed"]
         if passed and result.status != "passed":
             name, number = exercise.name, passed[-1]
@@ -139,7 +139,3 @@ def _without_running(source: Source | str | None, path: Path, exercise: Exercise
     if is_untouched(source, exercise):
         return Result(exercise, "not_started")
     return Job(source, exercise)
-
-
-def _summary(result: Result) -> str:
-    return str(result).splitlines()[0].partition(": ")[2]

@@ -21,6 +21,11 @@ class Result:
     mistake: str | None = None
     case: int | None = None  # the number, from 1, of the case that the message is about
 
+    @property
+    def summary(self) -> str:
+        """Such as "not started", or "failed [no-clip]"."""
+        return self.status.replace("_", " ") + (f" [{self.mistake}]" if self.mistake else "")
+
     def as_json(self) -> dict[str, Any]:
         return {
             "id": self.exercise.name,
@@ -32,8 +37,7 @@ class Result:
         }
 
     def __str__(self) -> str:
-        head = f"{self.exercise.name}: {self.status.replace('_', ' ')}"
-        lines = [head + (f" [{self.mistake}]" if self.mistake else "")]
+        lines = [f"{self.exercise.name}: {self.summary}"]
         for line in self._for_a_terminal():
             hang = " " * (8 if line.startswith(" ") else 2)
             lines += textwrap.wrap(

@@ -7,7 +7,6 @@ import re
 import runpy
 import sys
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -18,6 +17,7 @@ from rlcourse.clinic.form import read_small
 from rlcourse.clinic.sheet import PICTURE, SHEET
 from rlcourse.core.devices import private_torch_state
 from rlcourse.core.errors import UsageError
+from rlcourse.core.ipython import running_shell
 from rlcourse.course.workspace import Workspace, find_file
 from rlcourse.grading.frames import learners_traceback
 from rlcourse.notebook.cells import session_of
@@ -46,7 +46,7 @@ class Case:
         marker = Marker.read(self.folder)
         if level not in (None, marker.level) or (seed is not None and str(seed) != marker.seed):
             raise UsageError(f"{self!r} is there already. Give the new case another folder.")
-        if shell := _shell():
+        if shell := running_shell():
             shell.register_magic_function(_save_cell, "cell", "case")
 
     def __repr__(self) -> str:
@@ -66,7 +66,7 @@ class Case:
 
     def edit(self, file: str = SCRIPT) -> None:
         """Turn this cell into one that holds train.py or diagnosis.toml, and saves it when run."""
-        draft, shell = Draft(self.folder, file), _shell()
+        draft, shell = Draft(self.folder, file), running_shell()
         cell = f"%%case {self._name}/{file} {draft.new_cell()}\n{draft.text}"
         words = f"To edit {file}, copy this into a new cell."
         # Only a cell that holds nothing else can be replaced without loss.
@@ -114,8 +114,8 @@ def _save_cell(line: str, text: str) -> None:
     except UsageError as error:
         print(error, "Nothing was saved.", sep="\n")
         return
-    request = getattr(_shell(), "parent_header", {})
-    cell = f"{session_of(_shell())} {request.get('metadata', {}).get('cellId')}"
+    request = getattr(running_shell(), "parent_header", {})
+    cell = f"{session_of(running_shell())} {request.get('metadata', {}).get('cellId')}"
     if draft.save(number, text, may_go_back=(draft, cell) in _last_cell.items()):
         _last_cell[draft] = cell
         print(f"{file} holds this cell's text.")
@@ -135,12 +135,8 @@ def _place(path: str | os.PathLike[str]) -> Path:
     return Workspace.default().root.resolve() / Path(path).expanduser()
 
 
-def _shell() -> Any:
-    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-
-
 def _show(plain: str, kind: str, rich: str) -> None:
-    if shell := _shell():
+    if shell := running_shell():
         shell.display_pub.publish({"text/plain": plain, kind: rich})
     else:
         print(plain)

@@ -12,7 +12,7 @@ from typing import Any
 
 from rlcourse.core.errors import UsageError, first_line, unknown
 from rlcourse.course import renaming
-from rlcourse.course.answers import is_untouched
+from rlcourse.course.answers import is_attempted
 from rlcourse.course.merging import lines_of
 from rlcourse.course.notebooks import MAGIC, cell_source, exercise_name
 from rlcourse.course.saving import Answer, Outcome
@@ -52,9 +52,9 @@ class Cells:
         """An exercise file. The statements that stand in a cell too are placed there."""
         file = Source.read(path)
         for name, cell in self._saved.items():
-            in_cell = {_text(cell, s): s for s in cell.needed(name)}
+            in_cell = {cell.code(s): s for s in cell.needed(name)}
             for statement in file.needed(name):
-                if twin := in_cell.get(file.as_written(_text(file, statement))):
+                if twin := in_cell.get(file.as_written(file.code(statement))):
                     place = Place(
                         f"The cell of {name}", cell.filename, twin.lineno - statement.lineno
                     )
@@ -115,7 +115,7 @@ class Cells:
             cell = self._parse(text)
             if not cell.definition(name):
                 raise UsageError(f"This cell must define {name}.")
-            outcome = None if is_untouched(cell, exercise) else self._save(exercise, cell, keep)
+            outcome = self._save(exercise, cell, keep) if is_attempted(cell, exercise) else None
         except SyntaxError as error:
             print(describe_syntax_error(error, "This cell"), "Nothing was saved.", sep="\n")
             return None
@@ -173,7 +173,7 @@ class Cells:
         if not (held := answer.in_file()):
             raise UsageError(f"exercises/{exercise.lesson.file} has no answer to {exercise.name}.")
         name, cell, old = exercise.name, cell_source(text), ""
-        if cell.definition(name) and not is_untouched(cell, exercise):
+        if is_attempted(cell, exercise):
             old = f" What it held is version {answer.compare(cell.text).cell.number}."
         answer.agree_on(held.text)
         # Test calls and notes stay.
@@ -239,10 +239,6 @@ def _rest(cell: Source, name: str) -> list[ast.stmt]:
     """The statements that are no part of the answer."""
     needed = cell.needed(name)
     return [statement for statement in cell.tree.body if statement not in needed]
-
-
-def _text(source: Source, statement: ast.stmt) -> str:
-    return "\n".join(source.text.split("\n")[source.span(statement)])
 
 
 def _without_stars(cell: Source) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from rlcourse.core.errors import UsageError, unknown
+from rlcourse.core.ipython import running_shell
 from rlcourse.course import answers, predictions
 from rlcourse.course.history import History
 from rlcourse.course.saving import Answer, stale_save_warning
@@ -32,7 +33,7 @@ class Lesson:
         # Python would trust a learner's compiled module that was edited within the same second.
         sys.dont_write_bytecode = True
         self._lesson = find_lesson(str(name))
-        self._shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        self._shell = running_shell()
         self._cells = cells_of(self._shell)
         if self._shell:
             self._shell.register_magic_function(self._run_cell, "cell", "exercise")
