@@ -23,7 +23,7 @@ MARKER = ".rlcourse-site"
 MANUAL = {
     "Learning": "setup grader notation glossary clinic",
     "Debugging": "debugging doctor bugs/index compare probes trace targets estimates aliasing",
-    "Teaching": "teaching teaching-plans",
+    "Teaching": "teaching class-results gradescope class-isolation teaching-plans",
     "Algorithms": "algorithms replay teams parallel sweeps scenes navigation dagger gail",
     "Benchmarks": "speed devices",
     "Reference": "commands cli api formats ../CHANGELOG",
