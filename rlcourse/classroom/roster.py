@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlcourse.core.errors import UsageError, first_line
-from rlcourse.core.sheets import HEADER_WITHIN, possible_headers, sheet_bytes
+from rlcourse.core.sheets import HEADER_WITHIN, possible_headers, sheet_text
 
 MAX_BYTES = 10_000_000
 MAX_STUDENTS = 5000
@@ -87,13 +87,7 @@ def _read_lines(path: Path, notes: list[str]) -> list[str]:
         raise UsageError(f"{path} does not exist. Save a CSV file with id and name columns there.")
     if path.stat().st_size > MAX_BYTES:
         raise UsageError(f"{path} is over {MAX_BYTES // 10**6} MB. Keep only ids, names and times.")
-    data, encoding = sheet_bytes(path)
-    try:
-        text = data.decode(encoding)
-    except UnicodeError:
-        text = data.decode("cp1252", "replace")
-        notes.append(f"{path.name} is not UTF-8, and was read as Windows-1252. Check the accents.")
-    return io.StringIO(text, None).readlines()
+    return io.StringIO(sheet_text(path), None).readlines()
 
 
 def _rows(path: Path, lines: list[str]) -> Iterator[Student]:

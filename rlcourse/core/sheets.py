@@ -1,23 +1,22 @@
 """The first look at a CSV file that a spreadsheet, a platform or a person has written."""
 
-import codecs
 import csv
 from collections.abc import Iterator
 from pathlib import Path
 
 from rlcourse.core.errors import UsageError
+from rlcourse.core.text import decode
 
 HEADER_WITHIN = 20  # lines
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx and .ods begin, and .xls
 
 
-def sheet_bytes(path: Path) -> tuple[bytes, str]:
-    """The file's bytes, and the encoding to try on them. A workbook is refused."""
+def sheet_text(path: Path) -> str:
+    """The file's text. A workbook is refused."""
     data = path.read_bytes()
     if data.startswith(_WORKBOOKS):
         raise UsageError(f"{path} is a workbook or an archive. Save the sheet as a CSV file.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data, "utf-16" if wide else "utf-8-sig"
+    return decode(data, path)
 
 
 def possible_headers(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlcourse.core.errors import UsageError, first_line
-from rlcourse.core.sheets import HEADER_WITHIN, possible_headers, sheet_bytes
+from rlcourse.core.sheets import HEADER_WITHIN, possible_headers, sheet_text
 from rlcourse.runs.curve_numbers import read_numbers
 from rlcourse.runs.curves import Curve
 
@@ -123,8 +123,7 @@ def _curves(name: str, sheet: _Sheet, notes: list[str]) -> list[Curve]:
 
 
 def _read_sheet(path: Path) -> _Sheet:
-    data, encoding = sheet_bytes(path)
-    lines = io.StringIO(data.decode(encoding, "replace"), None).readlines()
+    lines = io.StringIO(sheet_text(path), None).readlines()
     try:
         top, delimiter, header, places = _find_header(path, lines)
         reader = csv.reader(lines[top + 1 :], delimiter=delimiter, skipinitialspace=True)
