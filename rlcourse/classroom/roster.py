@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.sheets import HEADER_WITHIN, possible_headers, sheet_text
@@ -42,6 +43,20 @@ class Student:
         return f"{self.name} ({self.id})" if self.name and self.name != self.id else self.id
 
 
+class Row(NamedTuple):
+    cells: list[str]
+    student: Student | None  # none on an empty row, or on Canvas's "Points Possible"
+
+
+class Table(NamedTuple):
+    """A roster's cells as they stand, but for spaces after a delimiter."""
+
+    delimiter: str
+    above: list[list[str]]  # title rows
+    header: list[str]
+    rows: list[Row]
+
+
 def fold(text: str) -> str:
     """Only the letters and digits, without case or accents."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
@@ -53,24 +68,21 @@ def loose(id: str) -> str:
 
 
 def read_roster(path: Path, notes: list[str]) -> list[Student]:
-    """What had to be assumed, and rows that repeat, are added to `notes`."""
+    """Rows that repeat, and namesakes, are added to `notes`."""
     by_id: dict[str, Student] = {}
-    try:
-        for student in _rows(path, _read_lines(path, notes)):
-            first = by_id.setdefault(student.id.casefold(), student)
-            if len(by_id) > MAX_STUDENTS:
-                raise UsageError(f"{path} lists over {MAX_STUDENTS:,} students. Split the class.")
-            if first is student:
-                continue
-            lines = f"{path.name}, lines {first.line} and {student.line}"
-            if (fold(first.name), first.handed_in) != (fold(student.name), student.handed_in):
-                raise UsageError(
-                    f"{lines}: {first} and {student} have the same id, and the rows differ. "
-                    "Correct or remove one."
-                )
-            notes.append(f"{lines}: {student} is listed twice, and counts once.")
-    except csv.Error as error:
-        raise UsageError(f"{path} is no CSV file: {first_line(error)}.") from error
+    for student in filter(None, (row.student for row in read_table(path).rows)):
+        first = by_id.setdefault(student.id.casefold(), student)
+        if len(by_id) > MAX_STUDENTS:
+            raise UsageError(f"{path} lists over {MAX_STUDENTS:,} students. Split the class.")
+        if first is student:
+            continue
+        lines = f"{path.name}, lines {first.line} and {student.line}"
+        if (fold(first.name), first.handed_in) != (fold(student.name), student.handed_in):
+            raise UsageError(
+                f"{lines}: {first} and {student} have the same id, and the rows differ. "
+                "Correct or remove one."
+            )
+        notes.append(f"{lines}: {student} is listed twice, and counts once.")
     if not by_id:
         raise UsageError(f"{path} lists no student. Add a row for each, below the header.")
     namesakes = defaultdict(list)
@@ -82,42 +94,49 @@ def read_roster(path: Path, notes: list[str]) -> list[Student]:
     return list(by_id.values())
 
 
-def _read_lines(path: Path, notes: list[str]) -> list[str]:
+def read_table(path: Path) -> Table:
     if not path.is_file():
         raise UsageError(f"{path} does not exist. Save a CSV file with id and name columns there.")
     if path.stat().st_size > MAX_BYTES:
         raise UsageError(f"{path} is over {MAX_BYTES // 10**6} MB. Keep only ids, names and times.")
-    return io.StringIO(sheet_text(path), None).readlines()
+    lines = io.StringIO(sheet_text(path), None).readlines()
+    try:
+        top, delimiter, columns = _find_header(path, lines)
+        above = list(csv.reader(lines[:top], delimiter=delimiter))
+        reader = csv.reader(lines[top:], delimiter=delimiter, skipinitialspace=True)
+        header, rows, line = next(reader), [], top + 1 + reader.line_num
+        for cells in reader:
+            rows.append(Row(cells, _student(cells, columns, delimiter, path, line)))
+            line = top + 1 + reader.line_num
+    except csv.Error as error:
+        raise UsageError(f"{path} is no CSV file: {first_line(error)}.") from error
+    return Table(delimiter, above, header, rows)
 
 
-def _rows(path: Path, lines: list[str]) -> Iterator[Student]:
-    top, delimiter, header = _find_header(path, lines)
-    reader = csv.reader(lines[top + 1 :], delimiter=delimiter, skipinitialspace=True)
-    end = top + 1
-    for raw in reader:
-        row = [" ".join(cell.split()) for cell in raw]
-        line, end = end + 1, top + 1 + reader.line_num
-        if not any(map(fold, row)) or list(map(fold, row)) == header or row[0].startswith("# "):
-            continue
-        where = f"{path}, line {line}"
-        if any(row[len(header) :]):
-            raise UsageError(f"{where} has more cells than the header. Put the name in quotes.")
-        for column, cell in zip(header, raw, strict=False):
-            if column in _KNOWN and delimiter in cell.partition("\n")[2]:
-                raise UsageError(f"{where} opens a quote that runs into the next row. Close it.")
-        cells = dict(reversed(list(zip(header, row, strict=False))))  # the first of two alike wins
-        found = {role: next(_filled(cells, names), "") for role, names in _COLUMNS.items()}
-        name = found["name"] or f"{found['first']} {found['last']}".strip()
-        if found["name"] and bool(found["first"]) != bool(found["last"]):  # "Name" and "Surname"
-            parts = (found["first"], name, found["last"])
-            name = name if fold(parts[0] + parts[2]) in fold(name) else " ".join(parts).strip()
-        ids = [_id(text, where) for text in _filled(cells, _IDS)]
-        if fold(name) in _NOT_STUDENTS or not (ids or name):
-            continue
-        if not ids:
-            raise UsageError(f"{where}: {name} has no id. Give one, or remove the line.")
-        time = found["time"] if any(map(str.isdigit, found["time"])) else ""  # Moodle writes "-"
-        yield Student(ids[0], name, tuple(ids[1:]), time, line)
+def _student(
+    raw: list[str], header: list[str], delimiter: str, path: Path, line: int
+) -> Student | None:
+    row, where = [" ".join(cell.split()) for cell in raw], f"{path}, line {line}"
+    if not any(map(fold, row)) or list(map(fold, row)) == header or row[0].startswith("# "):
+        return None
+    if any(row[len(header) :]):
+        raise UsageError(f"{where} has more cells than the header. Put the name in quotes.")
+    for column, cell in zip(header, raw, strict=False):
+        if column in _KNOWN and delimiter in cell.partition("\n")[2]:
+            raise UsageError(f"{where} opens a quote that runs into the next row. Close it.")
+    cells = dict(reversed(list(zip(header, row, strict=False))))  # the first of two alike wins
+    found = {role: next(_filled(cells, names), "") for role, names in _COLUMNS.items()}
+    name = found["name"] or f"{found['first']} {found['last']}".strip()
+    if found["name"] and bool(found["first"]) != bool(found["last"]):  # "Name" and "Surname"
+        parts = (found["first"], name, found["last"])
+        name = name if fold(parts[0] + parts[2]) in fold(name) else " ".join(parts).strip()
+    ids = [_id(text, where) for text in _filled(cells, _IDS)]
+    if fold(name) in _NOT_STUDENTS or not (ids or name):
+        return None
+    if not ids:
+        raise UsageError(f"{where}: {name} has no id. Give one, or remove the line.")
+    time = found["time"] if any(map(str.isdigit, found["time"])) else ""  # Moodle writes "-"
+    return Student(ids[0], name, tuple(ids[1:]), time, line)
 
 
 def _filled(cells: dict[str, str], headers: str) -> Iterator[str]:
