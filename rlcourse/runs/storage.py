@@ -19,6 +19,7 @@ from rlcourse.core.agent import Agent
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.files import scratch_name, writing_to
 from rlcourse.core.teams import Team
+from rlcourse.core.text import decode
 from rlcourse.core.version import __version__
 from rlcourse.runs.tables import Table, from_csv, layout, to_csv
 from rlcourse.runs.weights import rebuild, to_arrays
@@ -117,7 +118,7 @@ def read_run(folder: Path) -> tuple[dict[str, Any], Agent | Team, dict[str, Tabl
     tables = {}
     for name, expected in layouts.items():
         with _reading(folder / f"{name}.csv") as path:
-            tables[name] = from_csv(path.read_text(encoding="utf-8-sig"), expected)
+            tables[name] = from_csv(decode(path.read_bytes(), path), expected)
     return facts, agent, tables
 
 
