@@ -41,12 +41,13 @@ def _folders(given: Path) -> list[Path]:
 
 
 def _draw(runs: list["Run"], update: int | None) -> "Figure":
-    from rlcourse.debug import target_verdict, trace_verdict
-    from rlcourse.runs.targets import stored_audit
-    from rlcourse.runs.trace import stored_trace
+    from rlcourse.debug.kl import verdict as trace_verdict
+    from rlcourse.debug.kl.figure import run_figure, trace_figure
+    from rlcourse.debug.kl.table import stored_trace
+    from rlcourse.debug.targets import verdict as target_verdict
+    from rlcourse.debug.targets.figure import audited_run_figure
+    from rlcourse.debug.targets.table import stored_audit
     from rlcourse.viz.curves import grouped, learning_curves
-    from rlcourse.viz.targets import audited_run_figure
-    from rlcourse.viz.trace import run_figure, trace_figure
 
     trace = stored_trace(runs[0].tables) if len(runs) == 1 else {}
     if not trace:

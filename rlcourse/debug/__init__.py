@@ -1,17 +1,17 @@
 """Instruments that show what a training loop really does. They work on anybody's code."""
 
-from rlcourse.debug.accumulation import AccumulationCheck
-from rlcourse.debug.aliasing import find_aliases
+from rlcourse.debug.accumulation.check import AccumulationCheck
+from rlcourse.debug.aliasing.find import find_aliases
+from rlcourse.debug.aliasing.snapshots import Snapshot, snapshot
 from rlcourse.debug.compare_runs import compare
 from rlcourse.debug.compare_verdict import Comparison
-from rlcourse.debug.estimator_check import check_estimator, plot_estimators
-from rlcourse.debug.gradient_flow import gradient_flow
-from rlcourse.debug.kl_trace import KLTrace
-from rlcourse.debug.probes import run_probes
+from rlcourse.debug.estimators.check import check_estimator, plot_estimators
+from rlcourse.debug.gradients.flow import gradient_flow
+from rlcourse.debug.kl.trace import KLTrace
+from rlcourse.debug.probes.run import run_probes
 from rlcourse.debug.report import Finding, Report
-from rlcourse.debug.snapshots import Snapshot, snapshot
-from rlcourse.debug.target_audit import TargetAudit
-from rlcourse.debug.value_audit import audit_values
+from rlcourse.debug.targets.audit import TargetAudit
+from rlcourse.debug.values.audit import audit_values
 
 __all__ = [
     "AccumulationCheck",

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rlcourse.core.errors import UsageError
-from rlcourse.debug.leaves import copy_values
+from rlcourse.debug.arrays import copy_values
 
 
 def act_and_value(agent: Any) -> tuple[Any, Any]:

@@ -19,6 +19,10 @@ def to_table(rows: Sequence[Mapping[str, Any]]) -> Table:
     return {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
 
 
+def select(table: Table, rows: np.ndarray) -> Table:
+    return {name: column[rows] for name, column in table.items()}
+
+
 def stored(tables: dict[str, Table], name: str, columns: Sequence[str]) -> Table:
     """One of a run's tables, which must have these columns; or an empty one if it has none."""
     table = tables.get(name, {})

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from rlcourse.core.errors import UsageError
-from rlcourse.debug.accumulation import AccumulationCheck
+from rlcourse.debug.accumulation.check import AccumulationCheck
 
 
 def check_of(contributions):

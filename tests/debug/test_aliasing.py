@@ -10,8 +10,9 @@ import torch
 from torch import nn
 
 from rlcourse.core.errors import UsageError
-from rlcourse.debug import footprints, leaves
-from rlcourse.debug.aliasing import find_aliases
+from rlcourse.debug import arrays
+from rlcourse.debug.aliasing import memory
+from rlcourse.debug.aliasing.find import find_aliases
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -167,7 +168,7 @@ def test_an_iterator_in_use_is_not_consumed():
 
 
 def test_thousands_of_arrays_need_no_all_pairs_search(monkeypatch):
-    monkeypatch.setattr(footprints, "MAX_PAIRS", 3000)
+    monkeypatch.setattr(memory, "MAX_PAIRS", 3000)
     matrix, obs = np.zeros((3000, 3000), dtype=np.uint8), np.zeros(4)
     for views in (list(matrix), list(matrix.T), [obs.copy() for _ in range(3000)]):
         assert find_aliases(views) == []
@@ -189,7 +190,7 @@ def test_limits_and_bad_input(monkeypatch):
     deep = []
     for _ in range(5000):
         deep = [deep]
-    monkeypatch.setattr(leaves, "MAX_PARTS", 1000)
+    monkeypatch.setattr(arrays, "MAX_PARTS", 1000)
     for too_big in (deep, itertools.count(), [matrix] * 1001):
         with pytest.raises(UsageError, match="smaller part"):
             find_aliases(too_big)

@@ -9,7 +9,7 @@ from torch.distributions import Categorical, Normal
 
 from rlcourse.core.errors import UsageError
 from rlcourse.debug import Report, check_estimator, plot_estimators
-from rlcourse.debug.estimator_verdict import judge
+from rlcourse.debug.estimators.verdict import judge
 from rlcourse.debug.sampling import student_quantile
 
 BATCH = 256

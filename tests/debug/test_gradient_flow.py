@@ -8,7 +8,7 @@ from torch.optim import SGD
 from torch.utils.checkpoint import checkpoint
 
 from rlcourse.core.errors import UsageError
-from rlcourse.debug.gradient_flow import gradient_flow
+from rlcourse.debug.gradients.flow import gradient_flow
 
 X = torch.tensor([3.0, 4.0])
 EXPECT = {"policy": ["actor"], "value": ["critic"]}

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from rlcourse.core.errors import UsageError
-from rlcourse.debug.snapshots import snapshot
+from rlcourse.debug.aliasing.snapshots import snapshot
 
 
 def outcome(report):

@@ -11,9 +11,9 @@ from torch.optim import optimizer as torch_optimizer
 from rlcourse.core.errors import UsageError
 from rlcourse.core.events import AfterTargets, BeforeTargets
 from rlcourse.debug import TargetAudit
-from rlcourse.debug.target_verdict import judge
+from rlcourse.debug.targets.table import stored_audit
+from rlcourse.debug.targets.verdict import judge
 from rlcourse.runs.tables import from_csv, layout, to_csv
-from rlcourse.runs.targets import stored_audit
 
 WAYS = ["block", "events", "buried", "outside", "record"]
 each_way = pytest.mark.parametrize("way", WAYS)

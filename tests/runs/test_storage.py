@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import rlcourse
-from rlcourse.debug import snapshot, target_verdict
-from rlcourse.debug.trace_verdict import judge
+from rlcourse.debug import snapshot
+from rlcourse.debug.kl.verdict import judge
+from rlcourse.debug.targets import verdict as target_verdict
 from rlcourse.runs.weights import to_arrays
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rlcourse.debug import Finding, Report
-from rlcourse.debug.aliasing import find_aliases
+from rlcourse.debug.aliasing.find import find_aliases
 from rlcourse.grading.cases import Case, Check, Mistake, Trial
 
 Pair = tuple[nn.Module, nn.Module]  # source, target

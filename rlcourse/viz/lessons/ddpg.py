@@ -6,11 +6,11 @@ from typing import Any
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from rlcourse.debug.targets.figure import draw_lag
 from rlcourse.runs.run import Run
 from rlcourse.runs.tables import Table
 from rlcourse.viz.curves import draw_curves, draw_updates
 from rlcourse.viz.style import COLORS, DASHES, GREY, figure
-from rlcourse.viz.targets import draw_lag
 
 
 def training_logs(groups: Mapping[str, Sequence[Run]], alt: str) -> Figure:

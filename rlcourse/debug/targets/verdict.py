@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from rlcourse.core.words import listed
 from rlcourse.debug.report import Finding, Report
+from rlcourse.debug.targets.table import by_part
 from rlcourse.runs.tables import Table
-from rlcourse.runs.targets import by_part
 
 Part = dict[str, Any]
 

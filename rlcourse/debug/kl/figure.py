@@ -6,9 +6,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from rlcourse.core.errors import UsageError
+from rlcourse.debug.kl.table import best_kl, by_update, one_update
 from rlcourse.runs.run import Run
-from rlcourse.runs.tables import Table
-from rlcourse.runs.trace import best_kl, by_update, one_update, select
+from rlcourse.runs.tables import Table, select
 from rlcourse.viz.curves import draw_curves, grouped
 from rlcourse.viz.style import BLUE, GREEN, GREY, ORANGE, RED, figure, literal
 

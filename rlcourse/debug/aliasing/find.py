@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from rlcourse.debug.footprints import Alias, shared
-from rlcourse.debug.leaves import leaves
+from rlcourse.debug.aliasing.memory import Alias, shared
+from rlcourse.debug.arrays import leaves
 from rlcourse.debug.report import Report
 
 MAX_ROWS = 20

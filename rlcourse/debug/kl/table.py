@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlcourse.core.errors import UsageError
-from rlcourse.runs.tables import Table, stored, to_table
+from rlcourse.runs.tables import Table, select, stored, to_table
 
 FIGURES = (
     "kl",
@@ -25,10 +25,6 @@ def stored_trace(tables: dict[str, Table]) -> Table:
     """A run's trace, or an empty table if it has none."""
     columns = ("update", "phase", "epoch", "index", "outcome", "check", *NUMBERS)
     return stored(tables, "kl_trace", columns)
-
-
-def select(table: Table, rows: np.ndarray) -> Table:
-    return {name: column[rows] for name, column in table.items()}
 
 
 def best_kl(table: Table) -> np.ndarray:

@@ -9,7 +9,7 @@ from torch import nn
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
-from rlcourse.debug.leaves import Array, copy_values
+from rlcourse.debug.arrays import Array, copy_values
 from rlcourse.debug.report import Finding
 
 SAMPLE = 4096  # Every value is checked; this many of each wrong part go to name the cause.

@@ -10,10 +10,7 @@ from torch import nn
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
-from rlcourse.debug.footprints import layouts, shared
-from rlcourse.debug.leaves import copy_values, walk
-from rlcourse.debug.report import Finding, Report
-from rlcourse.debug.sums import (
+from rlcourse.debug.accumulation.sums import (
     Part,
     Parts,
     Sum,
@@ -23,6 +20,9 @@ from rlcourse.debug.sums import (
     record,
     why_unproven,
 )
+from rlcourse.debug.aliasing.memory import layouts, shared
+from rlcourse.debug.arrays import copy_values, walk
+from rlcourse.debug.report import Finding, Report
 
 _COPY = "Store a copy: grad.detach().clone() or array.copy()."
 

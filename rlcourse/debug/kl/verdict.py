@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rlcourse.debug.kl.table import best_kl, by_update, one_update
 from rlcourse.debug.report import Finding, Report
-from rlcourse.runs.tables import Table
-from rlcourse.runs.trace import best_kl, by_update, one_update, select
+from rlcourse.runs.tables import Table, select
 
 LARGE_KL = 0.1
 _SHOWN = ("kl", "k3", "ratio_min", "ratio_max", "clip_fraction", "entropy")

@@ -57,7 +57,7 @@ class EstimatorCheck(Report):
 
     def plot(self) -> "Figure":
         """The draws, their mean and the exact gradient, for the first components of the table."""
-        from rlcourse.viz.estimates import estimators_figure
+        from rlcourse.debug.estimators.figure import estimators_figure
 
         return estimators_figure({"": self})
 

@@ -10,10 +10,10 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from rlcourse.core.errors import UsageError
 from rlcourse.core.events import AfterTargets, BeforeTargets
 from rlcourse.debug.report import Report
-from rlcourse.debug.target_pair import Pair, Snapshot, Source
-from rlcourse.debug.target_parts import LagLog, parts_table
-from rlcourse.debug.target_verdict import judge
-from rlcourse.debug.target_watch import Watch
+from rlcourse.debug.targets.evidence import Watch
+from rlcourse.debug.targets.networks import Pair, Snapshot, Source
+from rlcourse.debug.targets.parts import LagLog, parts_table
+from rlcourse.debug.targets.verdict import judge
 from rlcourse.runs.tables import Table
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class TargetAudit:
 
     def plot(self) -> "Figure":
         """How far each part of the target lags behind, by gradient step."""
-        from rlcourse.viz.targets import lag_figure
+        from rlcourse.debug.targets.figure import lag_figure
 
         return lag_figure(self.table())
 

@@ -15,11 +15,11 @@ from torch.distributions import Distribution
 
 from rlcourse.core.errors import UsageError, unknown
 from rlcourse.core.events import Compared, Solved, Synced
+from rlcourse.debug.kl.records import Record, exact_parts, fill_in
+from rlcourse.debug.kl.table import NUMBERS, by_epoch, by_update
+from rlcourse.debug.kl.verdict import judge
 from rlcourse.debug.report import Report
-from rlcourse.debug.trace_figures import Record, exact_parts, fill_in
-from rlcourse.debug.trace_verdict import judge
 from rlcourse.runs.tables import Table, to_table
-from rlcourse.runs.trace import NUMBERS, by_epoch, by_update
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -138,7 +138,7 @@ class KLTrace:
 
     def plot(self, update: int | None = None) -> "Figure":
         """The figure of the whole run, or of the inside of one update (the first is 0)."""
-        from rlcourse.viz.trace import trace_figure
+        from rlcourse.debug.kl.figure import trace_figure
 
         return trace_figure(self.table(), update)
 

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
-from rlcourse.debug.estimator_verdict import EstimatorCheck, judge
-from rlcourse.debug.leaves import copy_values
+from rlcourse.debug.arrays import copy_values
+from rlcourse.debug.estimators.verdict import EstimatorCheck, judge
 from rlcourse.debug.sampling import check_count, private_streams
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def check_estimator(
 
 def plot_estimators(checks: Mapping[str, EstimatorCheck]) -> "Figure":
     """Several checks of the same parameters side by side, by name."""
-    from rlcourse.viz.estimates import estimators_figure
+    from rlcourse.debug.estimators.figure import estimators_figure
 
     given = list(checks.values()) if isinstance(checks, Mapping) else []
     if not given or not all(isinstance(check, EstimatorCheck) for check in given):

@@ -12,7 +12,7 @@ from torch import Tensor
 from rlcourse.core.errors import UsageError
 from rlcourse.core.settings import EnvSource
 from rlcourse.debug.agents import one_number
-from rlcourse.debug.leaves import copy_values
+from rlcourse.debug.arrays import copy_values
 from rlcourse.envs.make import make_env
 
 ONE_AGENT = "audit_values is for one agent: with several, a return depends on the others too."

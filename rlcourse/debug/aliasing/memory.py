@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from rlcourse.core.errors import UsageError, first_line
-from rlcourse.debug.leaves import Array
+from rlcourse.debug.arrays import Array
 
 MAX_PAIRS = 200_000
 MAX_WORK = 1_000_000  # Exact overlap is NP-complete; ordinary views need a handful of steps.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlcourse.debug.target_watch import Watch
+from rlcourse.debug.targets.evidence import Watch
 
 PATIENCE = 50  # steps that a part may stand still beside an updated one, if no period is given
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from rlcourse.core.errors import UsageError
-from rlcourse.debug.footprints import shared
+from rlcourse.debug.aliasing.memory import shared
 
 Networks = nn.Module | Mapping[str, nn.Module]
 Source = Networks | Callable[[], Networks]

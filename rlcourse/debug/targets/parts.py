@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rlcourse.debug.target_states import Behaviour, behaviour_of
-from rlcourse.debug.target_watch import FEW, Watch
+from rlcourse.debug.targets.evidence import FEW, Watch
+from rlcourse.debug.targets.states import Behaviour, behaviour_of
 from rlcourse.runs.tables import Table, to_table
 
 BUCKETS = 400

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from rlcourse.core.errors import UsageError
-from rlcourse.debug.footprints import layouts, shared
-from rlcourse.debug.leaves import Array, copy_values, leaves
+from rlcourse.debug.aliasing.memory import layouts, shared
+from rlcourse.debug.arrays import Array, copy_values, leaves
 from rlcourse.debug.report import Report
 
 

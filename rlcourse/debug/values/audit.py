@@ -8,8 +8,8 @@ from rlcourse.core.errors import UsageError
 from rlcourse.core.settings import EnvSource
 from rlcourse.debug.agents import act_and_value
 from rlcourse.debug.sampling import check_count, private_streams
-from rlcourse.debug.value_episodes import ONE_AGENT, play
-from rlcourse.debug.value_verdict import ValueAudit, judge
+from rlcourse.debug.values.episodes import ONE_AGENT, play
+from rlcourse.debug.values.verdict import ValueAudit, judge
 
 
 def audit_values(

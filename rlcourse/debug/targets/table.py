@@ -1,7 +1,6 @@
 """The target audit as a table, which a run can store."""
 
-from rlcourse.runs.tables import Table, stored
-from rlcourse.runs.trace import select
+from rlcourse.runs.tables import Table, select, stored
 
 COLUMNS = (
     *("part", "step", "lag", "state", "tau", "period", "updates", "waited", "holds", "start"),

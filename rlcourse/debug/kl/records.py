@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution, kl_divergence
 
 from rlcourse.core.networks import Softmax
-from rlcourse.runs.trace import FIGURES
+from rlcourse.debug.kl.table import FIGURES
 
 RATIOS = [name for name in FIGURES if name.startswith("ratio")]
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from torch.optim import Optimizer
 
-from rlcourse.debug.target_pair import Pair
+from rlcourse.debug.targets.networks import Pair
 
 FEW = 4  # fewer numbers than this can be parallel by chance
 SMALLEST_TAU = 1e-4

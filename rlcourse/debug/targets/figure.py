@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from rlcourse.core.errors import UsageError
+from rlcourse.debug.targets.table import by_part
 from rlcourse.runs.run import Run
 from rlcourse.runs.tables import Table
-from rlcourse.runs.targets import by_part
 from rlcourse.viz.curves import draw_curves, grouped
 from rlcourse.viz.style import COLORS, DASHES, figure, literal
 

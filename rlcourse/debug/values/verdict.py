@@ -10,7 +10,7 @@ from rlcourse.core.errors import UsageError
 from rlcourse.core.spaces import POLICY_GRADIENTS
 from rlcourse.debug.report import Finding, Report
 from rlcourse.debug.sampling import mean_and_margin
-from rlcourse.debug.value_episodes import Episode
+from rlcourse.debug.values.episodes import Episode
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +40,7 @@ class ValueAudit(Report):
 
     def plot(self, episode: int = 0) -> "Figure":
         """Predicted against real for all steps, and both along one episode."""
-        from rlcourse.viz.estimates import values_figure
+        from rlcourse.debug.values.figure import values_figure
 
         if not len(self.step):
             raise UsageError("No step could be compared, so there is no figure: print the audit.")

@@ -1,0 +1,1 @@
+"""The accumulation check: whether a buffer holds the sum of the gradients."""

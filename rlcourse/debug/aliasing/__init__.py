@@ -1,0 +1,1 @@
+"""Arrays that share memory, and snapshots that do not."""

@@ -1,0 +1,1 @@
+"""Gradient flow: which loss reaches which weights, and which optimizer owns them."""

@@ -1,0 +1,1 @@
+"""The KL/ratio trace: `trace` takes `records` into a `table`, for the `verdict` and `figure`."""

@@ -1,0 +1,1 @@
+"""The value audit: a critic's predictions against the returns that followed."""
