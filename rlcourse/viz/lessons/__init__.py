@@ -1,1 +1,0 @@
-"""The drawings that only one lesson needs, one file a lesson."""
