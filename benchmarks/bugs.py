@@ -8,7 +8,14 @@ from rlcourse.core.agent import Agent
 from rlcourse.core.env_batch import EnvBatch
 from rlcourse.core.replay import Transitions, collect_step
 from rlcourse.core.returns import gae
-from rlcourse.notebook.bugs import a3c, actor_critic, ddpg, dqn, ppo, reinforce, sac, trpo
+from rlcourse.lessons.a3c import planted as a3c
+from rlcourse.lessons.actor_critic import planted as actor_critic
+from rlcourse.lessons.ddpg import planted as ddpg
+from rlcourse.lessons.dqn import planted as dqn
+from rlcourse.lessons.ppo import planted as ppo
+from rlcourse.lessons.reinforce import planted as reinforce
+from rlcourse.lessons.sac import planted as sac
+from rlcourse.lessons.trpo import planted as trpo
 from rlcourse.parallel.gradients import Gradients
 
 

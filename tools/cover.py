@@ -8,7 +8,7 @@ from rlcourse.algos.ppo import recorded_log_prob
 from rlcourse.core.files import write_atomically
 from rlcourse.course.syllabus import MATERIAL
 from rlcourse.debug import KLTrace
-from rlcourse.notebook.bugs.ppo import version_b
+from rlcourse.lessons.ppo.planted import version_b
 from rlcourse.viz.curves import draw_curves
 from rlcourse.viz.style import COLORS, DASHES, figure
 

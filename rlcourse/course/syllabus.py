@@ -1,4 +1,4 @@
-"""The lessons, their exercises and predictions, from one TOML file a lesson in `lessons/`."""
+"""The lessons, their exercises and predictions, from each `lessons/NAME/lesson.toml`."""
 
 import functools
 import tomllib
@@ -67,6 +67,10 @@ class Lesson:
         return f"{self.name}.py"
 
     @property
+    def folder(self) -> Path:
+        return PACKAGE / "lessons" / self.name
+
+    @property
     def starter(self) -> Path:
         return MATERIAL / "exercises" / self.file
 
@@ -84,16 +88,16 @@ class Lesson:
 @functools.cache
 def lessons() -> tuple[Lesson, ...]:
     found = []
-    for path in sorted((Path(__file__).parent / "lessons").glob("[0-9]*.toml")):
-        number, name = path.stem.split("_", 1)
+    for path in PACKAGE.glob("lessons/*/lesson.toml"):
+        name = path.parent.name
         record = tomllib.loads(path.read_text(encoding="utf-8"))
         exercises = tuple(
             Exercise(**entry | {"hints": tuple(entry["hints"])}, lesson_name=name)
             for entry in record["exercise"]
         )
         predictions = tuple(_prediction(**entry) for entry in record.get("prediction", []))
-        found.append(Lesson(number, name, record["title"], exercises, predictions))
-    return tuple(found)
+        found.append(Lesson(record["number"], name, record["title"], exercises, predictions))
+    return tuple(sorted(found, key=lambda lesson: lesson.number))
 
 
 def _prediction(name: str, question: str, right: str, **choices: dict[str, str]) -> Prediction:

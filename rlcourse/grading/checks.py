@@ -1,4 +1,4 @@
-"""One file a lesson, each with `CHECKS`: a `Check` for every exercise."""
+"""Finding an exercise's `Check`, among the `CHECKS` of its lesson's `checks.py`."""
 
 import importlib
 
@@ -7,4 +7,5 @@ from rlcourse.grading.cases import Check
 
 
 def check_of(exercise: Exercise) -> Check:
-    return importlib.import_module(f"{__name__}.{exercise.lesson_name}").CHECKS[exercise.name]
+    checks = importlib.import_module(f"rlcourse.lessons.{exercise.lesson_name}.checks")
+    return checks.CHECKS[exercise.name]

@@ -3,27 +3,24 @@
 import contextlib
 import dis
 import functools
-import inspect
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from types import FrameType, TracebackType
+from types import TracebackType
 from typing import Any
 
 from rlcourse.course.source import Source
-from rlcourse.course.syllabus import MATERIAL, PACKAGE, find_exercise
+from rlcourse.course.syllabus import find_exercise
 from rlcourse.grading.cases import Trial, fixed_state, observe
 from rlcourse.grading.checks import check_of
 from rlcourse.grading.compiler import put_off_compiler
 from rlcourse.grading.frames import entries, frame_at, learners_frames
+from rlcourse.grading.guard import watched
 from rlcourse.grading.printing import Printed, Refused, captured, excerpt
 from rlcourse.grading.scout import scouting
 from rlcourse.grading.trail import Trail, leaving_trail
 
 SCOUT_SHARE = 0.1  # of an answer's CPU time; a scout may spend it on trials that are never reached
-_CORE = "normalizer q_networks replay returns rollouts schedule soft targets teams"
-ANSWERS = ("algos", "parallel", *(f"core/{name}.py" for name in _CORE.split()))
 _parsed = functools.lru_cache(maxsize=1)(Source)  # a file's exercises come one after another
 
 
@@ -53,7 +50,7 @@ def _run(
         trail.begin(number)
         case, printed = cases[number], Printed(trail.echo)
         fresh = load() if check.apart and number else answer
-        watch = _watched(filename, check.forbidden, reply)
+        watch = watched(filename, check.forbidden, reply)
         if isinstance(case, Trial) and number:  # watching slows it, and one run tells
             watch = contextlib.nullcontext()  # type: ignore[assignment]
         try:
@@ -100,22 +97,3 @@ def _describe(error: BaseException, filename: str) -> dict[str, Any]:
 
 def _instruction(entry: TracebackType) -> str:
     return dis.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]]
-
-
-@contextlib.contextmanager
-def _watched(filename: str, forbidden: tuple[str, ...], reply: dict[str, Any]) -> Iterator[None]:
-    """Note any call of a function that already holds the answer, however it was reached."""
-    places = (*(str(PACKAGE / p) for p in ANSWERS + forbidden), str(MATERIAL / "solutions"))
-
-    def on_call(frame: FrameType, event: str, arg: Any) -> None:
-        code = frame.f_code
-        if code.co_filename.startswith(places) and code.co_filename != filename:
-            is_function = code.co_flags & inspect.CO_OPTIMIZED and code.co_name.isidentifier()
-            if is_function and code.co_name != "same_shape":
-                reply.setdefault("borrowed", code.co_qualname)
-
-    sys.settrace(on_call)
-    try:
-        yield
-    finally:
-        sys.settrace(None)

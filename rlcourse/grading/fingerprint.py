@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from rlcourse.course.source import Source, global_names, meaning
-from rlcourse.course.syllabus import Exercise
+from rlcourse.course.syllabus import Exercise, Lesson
 from rlcourse.course.workspace import digest
 
 _COURSE = {"gymnasium", "numpy", "rlcourse", "torch"}
@@ -29,11 +29,13 @@ def fingerprint(source: Source, exercise: Exercise) -> str | None:
     steady = _STEADY - {path.stem for path in folder.iterdir()}
     if imported - steady or any(global_names(statement) & _READERS for statement in needed):
         return None
-    return digest(_checks(exercise.lesson.solution) + meaning(*needed))
+    return digest(_checks(exercise.lesson) + meaning(*needed))
 
 
 @functools.cache
-def _checks(solution: Path) -> str:
+def _checks(lesson: Lesson) -> str:
     """A pull can change these without changing the package's version."""
-    files = [solution, *sorted(Path(__file__).parent.rglob("*.py"))]
+    files = sorted(
+        [lesson.solution, *lesson.folder.glob("*.py"), *Path(__file__).parent.glob("*.py")]
+    )
     return digest(b"".join(path.read_bytes() for path in files))

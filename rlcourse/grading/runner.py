@@ -31,7 +31,7 @@ def run_jobs(jobs: list[Job], spare_core: bool, lean: bool) -> Iterator[dict[str
     """
     if not jobs:
         return
-    checks = sorted({f"rlcourse.grading.checks.{job.exercise.lesson_name}" for job in jobs})
+    checks = sorted({f"rlcourse.lessons.{job.exercise.lesson_name}.checks" for job in jobs})
     with Child([_MODULE, *checks]) as child:
         names = [job.exercise.name for job in jobs]
         # Asked before any answer has run. If done here, torch loads while the child loads it too.

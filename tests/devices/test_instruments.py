@@ -13,7 +13,7 @@ import rlcourse
 from rlcourse import debug, doctor
 from rlcourse.algos import ppo
 from rlcourse.core.targets import update_target
-from rlcourse.notebook.bugs import a3c as planted
+from rlcourse.lessons.a3c import planted
 from rlcourse.parallel.gradients import move_gradients
 from tests.devices.simulator import simulate
 from tests.devices.tiny import ON_POLICY, train

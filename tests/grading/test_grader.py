@@ -10,9 +10,9 @@ import pytest
 
 from rlcourse.course.source import Source
 from rlcourse.course.syllabus import find_exercise, find_lesson
-from rlcourse.grading.checks.ppo import CHECKS
 from rlcourse.grading.grade import grade, grade_jobs, tasks_in
 from rlcourse.grading.runner import Job
+from rlcourse.lessons.ppo.checks import CHECKS
 
 PPO = find_lesson("ppo")
 SOLUTION = PPO.solution.read_text("utf-8")

@@ -8,9 +8,9 @@ import pytest
 from rlcourse.course.source import Source
 from rlcourse.course.syllabus import find_exercise
 from rlcourse.grading import launch
-from rlcourse.grading.checks.the_loop import CHECKS
 from rlcourse.grading.grade import grade_jobs
 from rlcourse.grading.runner import Job
+from rlcourse.lessons.the_loop.checks import CHECKS
 
 NAME = "discounted_return"
 ANSWER = """\

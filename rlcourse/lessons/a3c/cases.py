@@ -1,4 +1,4 @@
-"""The cases of lesson 12. Its exercises work by their effects, so each case scripts a use."""
+"""The cases. These exercises work by their effects, so each case scripts a use."""
 
 import copy
 from collections.abc import Callable, Iterator, Mapping

@@ -1,7 +1,7 @@
-"""Lesson 12."""
+"""For each exercise: its cases, and its known wrong versions."""
 
 from rlcourse.grading.cases import Check, Mistake
-from rlcourse.grading.checks import a3c_cases as cases
+from rlcourse.lessons.a3c import cases
 
 _SENT = "p.grad.cpu().numpy().copy()"
 _ENTRY = f"message[name] = None if p.grad is None else {_SENT}"

@@ -1,4 +1,4 @@
-"""Lesson 12's planted bug."""
+"""The planted bug."""
 
 from torch import nn
 

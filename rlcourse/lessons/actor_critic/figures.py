@@ -1,4 +1,4 @@
-"""Drawings for lesson 05, and the episodes that one of them needs."""
+"""The lesson's drawings, and the episodes that one of them needs."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Lesson 05's planted bug, beside the same function without it."""
+"""The planted bug, beside the same function without it."""
 
 from torch import Tensor
 

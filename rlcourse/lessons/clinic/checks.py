@@ -1,4 +1,4 @@
-"""Lesson 18."""
+"""For each exercise: its cases, and its known wrong versions."""
 
 from collections.abc import Iterator, Sequence
 

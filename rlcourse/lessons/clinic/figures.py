@@ -1,4 +1,4 @@
-"""Drawings for lesson 18."""
+"""The lesson's drawings."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Lesson 15."""
+"""For each exercise: its cases, and its known wrong versions."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

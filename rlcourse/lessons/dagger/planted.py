@@ -1,4 +1,4 @@
-"""Lesson 15's planted bug."""
+"""The planted bug."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Lesson 09."""
+"""For each exercise: its cases, and its known wrong versions."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,7 +20,7 @@ from rlcourse.grading.cases import (
     leaf,
     listing,
 )
-from rlcourse.grading.checks.target_updates import HARD_UPDATE, SOFT_UPDATE
+from rlcourse.lessons.ddpg.target_updates import HARD_UPDATE, SOFT_UPDATE
 
 # Enough draws that chance stays far inside ou_step's tolerance, and few enough for a Python loop.
 SHAPE = (4000, 25)

@@ -1,4 +1,4 @@
-"""Lesson 09's planted bugs, each beside its repair."""
+"""The planted bugs, each beside its repair."""
 
 from torch import nn
 

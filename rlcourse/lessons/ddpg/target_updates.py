@@ -1,4 +1,4 @@
-"""Lesson 09's two target updates, which are judged by what they do to a pair of networks."""
+"""The two target updates, which are judged by what they do to a pair of networks."""
 
 import copy
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Lesson 17."""
+"""For each exercise: its cases, and its known wrong versions."""
 
 import itertools
 import math

@@ -1,4 +1,4 @@
-"""Lesson 17's scripts: a right one, a history that breaks it, and the planted bug.
+"""The scripts: a right one, a history that breaks it, and the planted bug.
 
 They are kept as text, because the doctor examines a file and a history is a list of edits.
 """

@@ -1,4 +1,4 @@
-"""Lesson 08."""
+"""For each exercise: its cases, and its known wrong versions."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,7 @@ import torch
 
 from rlcourse.core.replay import Transitions
 from rlcourse.grading.cases import Case, Check, Mistake, call, floats, leaf, listing
-from rlcourse.grading.checks.whole_dqn import TRAIN_DQN
+from rlcourse.lessons.dqn.whole_dqn import TRAIN_DQN
 
 _DRAWS = 600
 

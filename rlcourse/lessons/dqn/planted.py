@@ -1,4 +1,4 @@
-"""Lesson 08's planted bugs: two lines of one update, and their right versions."""
+"""The planted bugs: two lines of one update, and their right versions."""
 
 from torch import Tensor
 

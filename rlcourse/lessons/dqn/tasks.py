@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 
 from rlcourse.debug import Finding
 from rlcourse.envs.probes import Move, observation
-from rlcourse.grading.checks.optimizers import before_each_step
+from rlcourse.lessons.dqn.optimizers import before_each_step
 
 Train = Callable[..., Any]
 Rule = Callable[[int, int, int], Move]  # takes the room, the action and the steps so far

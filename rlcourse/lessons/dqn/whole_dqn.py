@@ -1,4 +1,4 @@
-"""Lesson 08's last exercise. No two right DQNs give the same numbers, so small tasks judge it.
+"""The last exercise. No two right DQNs give the same numbers, so small tasks judge it.
 
 The probes pass with no replay, no target network and no exploration after the warm-up. Each such
 gap has a task of its own in `dqn_tasks`.
@@ -12,9 +12,9 @@ from torch.optim import Optimizer
 from rlcourse.debug import Finding, Report, run_probes
 from rlcourse.envs.probes import PROBES
 from rlcourse.grading.cases import Check, Mistake, Trial
-from rlcourse.grading.checks import dqn_tasks as tasks
-from rlcourse.grading.checks.dqn_tasks import Train
-from rlcourse.grading.checks.optimizers import before_each_step, with_adam
+from rlcourse.lessons.dqn import tasks
+from rlcourse.lessons.dqn.optimizers import before_each_step, with_adam
+from rlcourse.lessons.dqn.tasks import Train
 
 _RATE = 0.01  # the lesson's LEARNING_RATE, for which the tasks are sized
 

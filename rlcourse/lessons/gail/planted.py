@@ -1,4 +1,4 @@
-"""Lesson 16's planted bug."""
+"""The planted bug."""
 
 from torch import Tensor
 

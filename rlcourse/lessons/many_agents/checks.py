@@ -1,4 +1,4 @@
-"""Lesson 11."""
+"""For each exercise: its cases, and its known wrong versions."""
 
 import copy
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Lesson 11's planted bug, and the right version that the lesson compares it with."""
+"""The planted bug, and the right version that the lesson compares it with."""
 
 from collections.abc import Sequence
 

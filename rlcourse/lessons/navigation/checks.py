@@ -1,4 +1,4 @@
-"""Lesson 14."""
+"""For each exercise: its cases, and its known wrong versions."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Lesson 14's opening puzzle, and its planted bug."""
+"""The opening puzzle, and its planted bug."""
 
 from torch import nn
 

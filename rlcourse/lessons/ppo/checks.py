@@ -1,4 +1,4 @@
-"""Lesson 07."""
+"""For each exercise: its cases, and its known wrong versions."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from rlcourse.grading.cases import ARGUMENTS, Case, Check, Mistake, call, leaf, listing
-from rlcourse.grading.checks.whole_ppo import TRAIN_PPO
+from rlcourse.lessons.ppo.whole_ppo import TRAIN_PPO
 
 
 def _log_probs(ratio: Any, old: Any = -1.0) -> dict[str, torch.Tensor]:

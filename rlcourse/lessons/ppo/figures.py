@@ -1,4 +1,4 @@
-"""Drawings for lesson 07."""
+"""The lesson's drawings."""
 
 from collections.abc import Callable, Mapping
 

@@ -1,4 +1,4 @@
-"""Lesson 07's last exercise. No two right PPOs give the same numbers, so instruments judge it."""
+"""The last exercise. No two right PPOs give the same numbers, so instruments judge it."""
 
 import functools
 from collections.abc import Callable, Iterator

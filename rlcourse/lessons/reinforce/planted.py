@@ -1,4 +1,4 @@
-"""Lesson 04's planted bug."""
+"""The planted bug."""
 
 # The unused loop variable is the bug.
 # ruff: noqa: B007

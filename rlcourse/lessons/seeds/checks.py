@@ -1,4 +1,4 @@
-"""Lesson 13."""
+"""For each exercise: its cases, and its known wrong versions."""
 
 import inspect
 import math

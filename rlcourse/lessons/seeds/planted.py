@@ -1,4 +1,4 @@
-"""Lesson 13's opening puzzle, and its planted bug beside the same function without it."""
+"""The opening puzzle, and its planted bug beside the same function without it."""
 
 import numpy as np
 

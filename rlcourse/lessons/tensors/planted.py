@@ -1,4 +1,4 @@
-"""Lesson 03's planted bug, beside the version that is right."""
+"""The planted bug, beside the version that is right."""
 
 import numpy as np
 

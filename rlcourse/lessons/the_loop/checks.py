@@ -1,4 +1,4 @@
-"""Lesson 01."""
+"""For each exercise: its cases, and its known wrong versions."""
 
 import itertools
 import pickle

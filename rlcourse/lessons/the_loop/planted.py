@@ -1,4 +1,4 @@
-"""Lesson 01's planted bug. Both versions take a `Transition` of that lesson."""
+"""The planted bug. Both versions take a `Transition` of the lesson."""
 
 from typing import Any
 

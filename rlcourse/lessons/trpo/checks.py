@@ -1,4 +1,4 @@
-"""Lesson 06."""
+"""For each exercise: its cases, and its known wrong versions."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

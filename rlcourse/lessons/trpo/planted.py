@@ -1,4 +1,4 @@
-"""Lesson 06's planted bug."""
+"""The planted bug."""
 
 from weakref import WeakKeyDictionary
 

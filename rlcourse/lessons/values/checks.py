@@ -1,4 +1,4 @@
-"""Lesson 02."""
+"""For each exercise: its cases, and its known wrong versions."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -374,6 +374,6 @@ CHECKS = {
                 ("gamma * future", "future"),
             ),
         ],
-        forbidden=("notebook/bugs/values.py",),
+        forbidden=("lessons/values/planted.py",),
     ),
 }

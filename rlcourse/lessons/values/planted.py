@@ -1,4 +1,4 @@
-"""Lesson 02's planted bug, and the right version that the lesson compares it with."""
+"""The planted bug, and the right version that the lesson compares it with."""
 
 import numpy as np
 
