@@ -28,11 +28,10 @@ Array = torch.Tensor | np.ndarray | np.generic
 MAX_PARTS = 500_000
 MAX_DEPTH = 200
 
-# Every module has these, and a recurrent layer keeps a second list of its own weights.
-_TORCH_BOOKKEEPING = {*vars(nn.Module()), "_flat_weights", "_flat_weight_refs"}
+_TORCH_BOOKKEEPING = set(vars(nn.Module()))  # every module has these
 
 
-def leaves(thing: object, root: str = "") -> dict[str, Array]:
+def named_arrays(thing: object, root: str = "") -> dict[str, Array]:
     """Every array in `thing` by its path, each followed by its `.grad` if it has one."""
     found: dict[str, Array] = {}
     for path, leaf in walk(thing, root).items():
@@ -129,11 +128,13 @@ def _attributes(item: object) -> Iterable[tuple[str, object]]:
     if inspect.isroutine(item) or (isinstance(item, Mapping) and not isinstance(item, dict)):
         return ()
     own = dict(getattr(item, "__dict__", {}))
+    if isinstance(item, nn.RNNBase):  # it keeps a second, private list of its own weights
+        own = {name: value for name, value in own.items() if not name.startswith("_")}
     if isinstance(item, nn.Module):
         return [
             *item.named_parameters(recurse=False, remove_duplicate=False),
             *item.named_buffers(recurse=False, remove_duplicate=False),
-            *item._modules.items(),
+            *_children(item),
             *((name, value) for name, value in own.items() if name not in _TORCH_BOOKKEEPING),
         ]
     if isinstance(item, torch.optim.Optimizer):
@@ -146,6 +147,15 @@ def _attributes(item: object) -> Iterable[tuple[str, object]]:
             own.update({name: getattr(item, name, None) for name in slots})
     # Some dicts offer their items as attributes too.
     return [(n, v) for n, v in own.items() if not (isinstance(item, dict) and n in item)]
+
+
+def _children(module: nn.Module) -> list[tuple[str, nn.Module]]:
+    """With repeats, which `named_children` leaves out: `[layer] * 2` is an alias worth finding."""
+    try:
+        below = module.named_modules(remove_duplicate=False)
+        return [(name, child) for name, child in below if name and "." not in name]
+    except RecursionError:  # a module that holds its own parent
+        return list(module.named_children())
 
 
 def _too_big() -> UsageError:

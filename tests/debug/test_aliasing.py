@@ -123,11 +123,23 @@ def test_modules_and_optimizers():
     assert pairs(adam, weight.data) == [("a.param_groups[0]['params'][0]", "b")]
 
 
+@pytest.mark.filterwarnings("ignore:Sparse")
 def test_sparse_gradients():
     table = nn.Embedding(5, 2, sparse=True)
     table(torch.tensor([1, 3])).sum().backward()
     assert pairs(table, table.weight.grad) == [("a.weight.grad", "b")]
     assert find_aliases(table, table.weight.grad.clone()) == []
+    assert pairs(table, table.weight.grad.detach()) == [("a.weight.grad", "b")]
+    values = torch.ones(2)
+    assert find_aliases(torch.sparse_csr_tensor([0, 2], [0, 1], values, (1, 2)), values)
+
+
+def test_a_layer_that_is_listed_twice():
+    twins = nn.ModuleList([nn.Linear(2, 2, bias=False)] * 2)
+    assert pairs(twins) == [("a.0.weight", "a.1.weight")]
+    child = nn.Linear(2, 2)
+    child.parent = nn.Sequential(child)
+    assert find_aliases(child) == []
 
 
 def test_every_kind_of_container():

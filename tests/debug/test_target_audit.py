@@ -329,6 +329,43 @@ def test_a_target_replaced_by_a_new_copy():
     assert report.ok and (report.rows[0]["tau"], report.rows[0]["period"]) == (1, 4)
 
 
+@pytest.mark.parametrize("side", ["online", "target"])
+def test_one_side_is_compiled(side):
+    loop = Loop()
+    pair = {"online": loop.online.actor, "target": loop.target.actor}
+    pair[side] = torch.compile(pair[side], backend="eager")
+    report = loop.run(soft(0.1), audit=TargetAudit(**pair)).report()
+    assert report.ok and report.rows[0]["tau"] == pytest.approx(0.1, rel=1e-3)
+
+
+@each_way
+def test_an_update_that_replaces_the_parameters(way):
+    def assign(online, target):
+        target.load_state_dict(copy.deepcopy(online.state_dict()), assign=True)
+
+    report = Loop().run(assign, way, every=4).report()
+    assert report.ok and (report.rows[0]["tau"], report.rows[0]["period"]) == (1, 4)
+
+
+def test_weights_that_are_not_contiguous():
+    online = nn.Conv2d(3, 4, 2).to(memory_format=torch.channels_last).requires_grad_(False)
+    target = copy.deepcopy(online)
+    audit = TargetAudit(online=online, target=target)
+    for _ in range(10):
+        online.weight += torch.randn_like(online.weight)
+        with audit.step():
+            mix(online, target, 0.1)
+    assert states(audit)["weight"] == "updated"
+
+
+@each_way
+def test_a_single_wrong_update_late_in_a_run_is_seen(way):
+    loop = Loop()
+    audit = loop.run(soft(0.01), way, 140)
+    loop.run(lambda online, target: hard(target, online), way, 1, audit=audit)
+    assert loop.run(soft(0.01), way, 5, audit=audit).report().bugs == ["target-update-reversed"]
+
+
 def test_nan_weights():
     loop = Loop()
     audit = loop.run(soft(0.01), period=1)

@@ -11,7 +11,7 @@ import rlcourse
 from rlcourse import algos
 from rlcourse.core.events import Applied
 from rlcourse.core.replay import Replay
-from rlcourse.debug import KLTrace, TargetAudit
+from rlcourse.debug import KLTrace
 from rlcourse.parallel import lockstep
 from rlcourse.parallel.workers import start_workers
 from rlcourse.runs.demonstrations import Demonstrations
@@ -121,10 +121,8 @@ def test_pixels_wait_once_in_a_pass_for_the_number_of_distinct_pictures():
     assert place.startswith("nav_encoder.py") and count == 2
 
 
-@pytest.mark.parametrize(("algo", "instrument"), [("ppo", KLTrace), ("dqn", TargetAudit)])
-def test_an_instrument_adds_no_wait_to_a_gradient_step(algo, instrument):
-    once = {"steps": 1 if algo == "ppo" else 12}
-    few, many = (waits(algo, observe=instrument(), **once, **{REPEATS[algo]: n}) for n in (2, 6))
+def test_the_trace_adds_no_wait_to_a_gradient_step():
+    few, many = (waits("ppo", observe=KLTrace(), steps=1, **{REPEATS["ppo"]: n}) for n in (2, 6))
     assert many == few
 
 

@@ -116,7 +116,7 @@ def test_target_audit_in_a_loop_of_ones_own(there):
 
 @pytest.mark.parametrize("period", [1, 30])
 @pytest.mark.parametrize("block", [True, False])
-def test_target_audit_waits_once_in_fifty_steps_and_sees_what_it_sees_on_a_cpu(period, block):
+def test_target_audit_waits_once_a_look_and_sees_what_it_sees_on_a_cpu(period, block):
     def audited(device):
         torch.manual_seed(0)
         online = nn.Linear(4, 4).to(device)
@@ -131,11 +131,11 @@ def test_target_audit_waits_once_in_fifty_steps_and_sees_what_it_sees_on_a_cpu(p
                     update_target(source=online, target=target, tau=0.5)
             if not block:
                 audit.record()
-        return audit  # the networks are gone before the last steps are analysed
+        return audit
 
     with simulate("cuda") as gpu:
         audit = audited("cuda")
-        assert gpu.syncs.total() == 2 * (270 // 50)  # one for each network
+        assert gpu.syncs.total() == 270 * (3 if block else 1)
         assert audit.report().ok
         np.testing.assert_equal(audit.table(), audited("cpu").table())
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rlcourse.debug.aliasing.memory import Alias, shared
-from rlcourse.debug.arrays import leaves
+from rlcourse.debug.arrays import named_arrays
 from rlcourse.debug.report import Report
 
 MAX_ROWS = 20
@@ -53,6 +53,6 @@ def find_aliases(a: object, b: object = ...) -> Aliases:
     Returns:
         A list of records with the paths `.a` and `.b`, empty if nothing is shared.
     """
-    left = leaves(a, "a")
-    right = None if b is ... else leaves(b, "b")
+    left = named_arrays(a, "a")
+    right = None if b is ... else named_arrays(b, "b")
     return Aliases(shared(left, right), checked=bool(left) and right != {})

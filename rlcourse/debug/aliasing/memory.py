@@ -1,5 +1,7 @@
 """Where arrays lie in memory, and which of them overlap. No value is read."""
 
+import io
+import pickle
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -14,6 +16,7 @@ from rlcourse.debug.arrays import Array
 
 MAX_PAIRS = 200_000
 MAX_WORK = 1_000_000  # Exact overlap is NP-complete; ordinary views need a handful of steps.
+_SPARSE = torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc
 
 
 class Alias(NamedTuple):
@@ -24,7 +27,7 @@ class Alias(NamedTuple):
     how: str
 
 
-class Footprint(NamedTuple):
+class Region(NamedTuple):
     """The bytes under an array: runs of `run` bytes, repeated by each (stride, count)."""
 
     space: str
@@ -63,8 +66,8 @@ def layouts(array: Array) -> list[tuple[str, int, int, tuple[tuple[int, int], ..
         return [("cpu", array.ctypes.data, array.itemsize, axes)] if array.nbytes else []
     if array.is_meta or not array.numel():
         return []
-    if pieces := _pieces(array):
-        return [layout for piece in pieces for layout in layouts(piece)]
+    if array.is_nested or array.layout in _SPARSE:
+        return [layout for piece in _pieces(array) for layout in layouts(piece)]
     try:
         address, size = array.data_ptr(), array.element_size()
         space = "cpu" if array.is_cpu else str(array.device)
@@ -78,19 +81,25 @@ def layouts(array: Array) -> list[tuple[str, int, int, tuple[tuple[int, int], ..
 
 
 def _pieces(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """The dense tensors in which a nested or sparse one is stored."""
     if tensor.is_nested:
         return list(tensor.unbind())
-    if tensor.is_sparse:
-        return [tensor._values(), tensor._indices()]
-    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
-        return [tensor.values(), tensor.crow_indices(), tensor.col_indices()]
-    if tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
-        return [tensor.values(), tensor.ccol_indices(), tensor.row_indices()]
-    return []
+    pieces: list[torch.Tensor] = []
+
+    # `values()` refuses an uncoalesced tensor, such as an embedding's gradient. Pickling does not.
+    class Collector(pickle.Pickler):
+        def persistent_id(self, item: object) -> int | None:
+            if isinstance(item, torch.Tensor) and item.layout == torch.strided:
+                pieces.append(item)
+                return len(pieces)
+            return None
+
+    Collector(io.BytesIO()).dump(tensor.detach())
+    return pieces
 
 
-def _group(arrays: Mapping[str, Array]) -> dict[Footprint, list[int]]:
-    """The positions of the arrays by footprint, so that repeats are compared only once."""
+def _group(arrays: Mapping[str, Array]) -> dict[Region, list[int]]:
+    """The positions of the arrays by region, so that repeats are compared only once."""
     groups = defaultdict(list)
     for position, array in enumerate(arrays.values()):
         for space, address, run, axes in layouts(array):
@@ -102,7 +111,7 @@ def _group(arrays: Mapping[str, Array]) -> dict[Footprint, list[int]]:
                 else:
                     repeats.append((stride, n))
             high = low + run + sum(stride * (n - 1) for stride, n in repeats)
-            groups[Footprint(space, low, high, run, tuple(repeats))].append(position)
+            groups[Region(space, low, high, run, tuple(repeats))].append(position)
     return groups
 
 
@@ -110,12 +119,12 @@ class _Span(NamedTuple):
     low: int
     high: int
     side: int
-    footprint: Footprint
+    region: Region
 
 
-def _candidates(sides: list[dict[Footprint, list[int]]]) -> list[tuple[Footprint, Footprint]]:
+def _candidates(sides: list[dict[Region, list[int]]]) -> list[tuple[Region, Region]]:
     """The pairs that may overlap, found by sorting rather than by trying them all."""
-    pairs: list[tuple[Footprint, Footprint]] = []
+    pairs: list[tuple[Region, Region]] = []
     for spans in _clusters(sides):
         count, fewest = min((_count(s, len(sides)), s) for s in (spans, _folded(spans)))
         if len(pairs) + count > MAX_PAIRS:
@@ -127,8 +136,8 @@ def _candidates(sides: list[dict[Footprint, list[int]]]) -> list[tuple[Footprint
     return pairs
 
 
-def _clusters(sides: list[dict[Footprint, list[int]]]) -> Iterator[list[_Span]]:
-    """Groups of two or more footprints whose address ranges chain together."""
+def _clusters(sides: list[dict[Region, list[int]]]) -> Iterator[list[_Span]]:
+    """Groups of two or more regions whose address ranges chain together."""
     clusters: list[list[_Span]] = []
     end = ("", 0)
     for f, side in sorted((f, side) for side, group in enumerate(sides) for f in group):
@@ -144,7 +153,7 @@ def _folded(spans: list[_Span]) -> list[_Span]:
 
     The columns of a matrix all cover nearly the same addresses, but not the same part of a row.
     """
-    rows = Counter(s.footprint.repeats[-1][0] for s in spans if s.footprint.repeats)
+    rows = Counter(s.region.repeats[-1][0] for s in spans if s.region.repeats)
     if not rows:
         return spans
     row = rows.most_common(1)[0][0]
@@ -166,23 +175,23 @@ def _count(spans: list[_Span], sides: int) -> int:
     return total if sides == 2 else (total - len(spans)) // 2
 
 
-def _sweep(spans: list[_Span], sides: int) -> Iterator[tuple[Footprint, Footprint]]:
+def _sweep(spans: list[_Span], sides: int) -> Iterator[tuple[Region, Region]]:
     started: list[list[_Span]] = [[] for _ in range(sides)]
     for span in sorted(spans):
         other = sides - 1 - span.side
         started[other] = [s for s in started[other] if s.high > span.low]
         for s in started[other]:
-            yield (s.footprint, span.footprint) if span.side else (span.footprint, s.footprint)
+            yield (s.region, span.region) if span.side else (span.region, s.region)
         started[span.side].append(span)
 
 
-def _overlap(x: Footprint, y: Footprint) -> bool:
+def _overlap(x: Region, y: Region) -> bool:
     if x.high <= y.low or y.high <= x.low:
         return False
     if x == y or not (x.repeats or y.repeats):
         return True
     try:
-        return np.shares_memory(_phantom(x), _phantom(y), max_work=MAX_WORK)  # type: ignore[arg-type]
+        return np.shares_memory(_as_array(x), _as_array(y), max_work=MAX_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         raise UsageError(
             "Two views interleave too intricately to tell whether they overlap: "
@@ -190,8 +199,8 @@ def _overlap(x: Footprint, y: Footprint) -> bool:
         ) from None
 
 
-def _phantom(f: Footprint) -> np.ndarray:
-    """Bytes at the footprint's addresses, for NumPy's solver. Never read it: it may be a GPU's."""
+def _as_array(f: Region) -> np.ndarray:
+    """Bytes at the region's addresses, for NumPy's solver. Never read it: it may be a GPU's."""
     strides, shape = zip(*f.repeats, (1, f.run), strict=True)
     interface = {"data": (f.low, True), "shape": shape, "strides": strides, "typestr": "|u1"}
     return np.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))

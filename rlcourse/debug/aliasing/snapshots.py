@@ -12,7 +12,7 @@ import torch
 
 from rlcourse.core.errors import UsageError
 from rlcourse.debug.aliasing.memory import layouts, shared
-from rlcourse.debug.arrays import Array, copy_values, leaves
+from rlcourse.debug.arrays import Array, copy_values, named_arrays
 from rlcourse.debug.report import Report
 
 
@@ -28,7 +28,7 @@ class Snapshot:
     """Deep copies of every array in something, and where each one lived. See `snapshot`."""
 
     def __init__(self, thing: object) -> None:
-        self._parts = {path: _record(array) for path, array in leaves(thing).items()}
+        self._parts = {path: _record(array) for path, array in named_arrays(thing).items()}
 
     def diff(self, thing: object) -> Report:
         """What happened to each part between this snapshot and `thing`, or a later snapshot.

@@ -1,7 +1,6 @@
 """Shows which loss reaches which weights, and which optimizer owns them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
@@ -9,21 +8,8 @@ from torch.optim import Optimizer
 
 from rlcourse.core.errors import UsageError, first_line, unknown
 from rlcourse.core.words import listed
+from rlcourse.debug.gradients.verdict import Weight, judge_loss, judge_weights
 from rlcourse.debug.report import Finding, Report
-
-
-@dataclass(eq=False)
-class _Weight:
-    tensor: Tensor
-    paths: list[str] = field(default_factory=list)  # Several for a shared trunk.
-    owners: list[str] = field(default_factory=list)
-    norms: dict[str, float] = field(default_factory=dict)  # Only the losses that reach it.
-
-    def inside(self, modules: Iterable[str]) -> bool:
-        return any(f"{path}.".startswith(f"{name}.") for name in modules for path in self.paths)
-
-    def __str__(self) -> str:
-        return " = ".join(self.paths)
 
 
 def gradient_flow(
@@ -51,8 +37,8 @@ def gradient_flow(
     findings = list(_claim(weights, _optimizers(optimizers)))
     for name, loss in losses.items():
         _measure(name, loss, [w for w in weights if w.tensor.requires_grad])
-        findings += _judge_loss(name, loss, weights, expected.get(name))
-    findings += _judge_weights(weights, expected, optimizers is not None)
+        findings += judge_loss(name, loss, weights, expected.get(name))
+    findings += judge_weights(weights, expected, optimizers is not None)
 
     rows: list[dict[str, object]] = [
         {"weights": str(w)}
@@ -76,10 +62,10 @@ def _check_losses(losses: object) -> None:
             raise UsageError(f"The loss {name!r} has shape {tuple(loss.shape)}: take its .mean().")
 
 
-def _weights(modules: object) -> list[_Weight]:
+def _weights(modules: object) -> list[Weight]:
     if not isinstance(modules, Mapping):
         raise UsageError('Pass one module, or several by name, as in {"actor": actor}.')
-    weights: dict[Tensor, _Weight] = {}
+    weights: dict[Tensor, Weight] = {}
     for name, module in modules.items():
         if isinstance(module, nn.Module):
             named: Iterable = module.named_parameters(str(name), remove_duplicate=False)
@@ -90,7 +76,7 @@ def _weights(modules: object) -> list[_Weight]:
         else:
             raise UsageError(f"{name!r} is a {type(module).__name__}: pass a module or a tensor.")
         for path, tensor in named:
-            weights.setdefault(tensor, _Weight(tensor)).paths.append(path)
+            weights.setdefault(tensor, Weight(tensor)).paths.append(path)
     if not weights:
         raise UsageError("These modules have no parameters: pass the networks being trained.")
     return list(weights.values())
@@ -129,7 +115,7 @@ def _expected(expect: object, losses: Mapping, modules: Mapping) -> dict[str, li
     return expected
 
 
-def _claim(weights: list[_Weight], optimizers: dict[Optimizer, str]) -> Iterator[Finding]:
+def _claim(weights: list[Weight], optimizers: dict[Optimizer, str]) -> Iterator[Finding]:
     """Note each weight's owners, and report the optimizers that hold anything else."""
     by_tensor = {w.tensor: w for w in weights}
     for optimizer, name in optimizers.items():
@@ -145,7 +131,7 @@ def _claim(weights: list[_Weight], optimizers: dict[Optimizer, str]) -> Iterator
             )
 
 
-def _measure(name: str, loss: Tensor, trainable: list[_Weight]) -> None:
+def _measure(name: str, loss: Tensor, trainable: list[Weight]) -> None:
     if not loss.requires_grad or not trainable:
         return
     tensors = [w.tensor for w in trainable]
@@ -166,72 +152,7 @@ def _measure(name: str, loss: Tensor, trainable: list[_Weight]) -> None:
             weight.norms[name] = float(values.cpu().double().norm())
 
 
-def _judge_loss(
-    name: str, loss: Tensor, weights: list[_Weight], expected: list[str] | None
-) -> Iterator[Finding]:
-    reached = [w for w in weights if name in w.norms]
-    look = "Look for .detach(), .item(), torch.no_grad(), or .sample() in place of .rsample()"
-    if not reached:
-        if expected != []:
-            other = ", or pass the module that it does train" if loss.requires_grad else ""
-            yield Finding("grad-cut", f"The loss {name!r} reaches no weights. {look}{other}.")
-        return
-    if expected is not None:
-        if leaks := [w for w in reached if w.norms[name] and not w.inside(expected)]:
-            yield Finding(
-                "grad-leak",
-                f"The loss {name!r} also reaches {listed(leaks)}. Detach what it takes from there.",
-            )
-        if missed := [m for m in expected if not any(w.inside([m]) for w in reached)]:
-            yield Finding("grad-cut", f"The loss {name!r} does not reach {listed(missed)}. {look}.")
-    if broken := [w for w in reached if not w.norms[name] < float("inf")]:
-        message = f"The gradient of {name!r} holds a NaN or an infinity on {listed(broken)}."
-        yield Finding("non-finite", message)
-    if zero := [w for w in reached if w.norms[name] == 0]:
-        yield Finding(
-            "zero-gradient",
-            f"The loss {name!r} is connected to {listed(zero)}, but the gradient is exactly zero "
-            "on this batch. A clamp, dead ReLUs, a zero factor or a minimum can do that.",
-            "note",
-        )
-
-
-def _judge_weights(
-    weights: list[_Weight], expected: dict[str, list[str]], optimizers_known: bool
-) -> Iterator[Finding]:
-    def leaks_only(w: _Weight) -> bool:
-        return all(name in expected and not w.inside(expected[name]) for name in w.norms)
-
-    trainable = [w for w in weights if w.tensor.requires_grad]
-    unreached = [w for w in trainable if not w.norms]
-    if cut := [w for w in unreached if w.owners]:
-        yield Finding(
-            "grad-cut",
-            f"An optimizer owns {listed(cut)}, but no loss reaches there. Look for a .detach() "
-            "or a layer that is never called; freeze what is not meant to learn.",
-        )
-    if not optimizers_known and unreached:
-        yield Finding("unreached", f"No loss reaches {listed(unreached)}.", "note")
-    # Weights that only a leak reaches need no optimizer: the leak is the cause.
-    orphans = [w for w in trainable if w.norms and not w.owners and not leaks_only(w)]
-    if optimizers_known and orphans:
-        yield Finding(
-            "optimizer-wrong-params",
-            f"A loss reaches {listed(orphans)}, which no optimizer owns. Give them to one; if "
-            "they belong to a target network, compute the target under torch.no_grad().",
-        )
-    if repeated := [w for w in trainable if len(set(w.owners)) < len(w.owners)]:
-        message = f"One optimizer holds {listed(repeated)} twice, and steps twice. List each once."
-        yield Finding("owned-twice", message)
-    if common := [w for w in trainable if len(set(w.owners)) > 1]:
-        message = f"Several optimizers own {listed(common)}, and each of them moves those weights."
-        yield Finding("owned-twice", f"{message} That may be meant for a shared trunk.", "note")
-    if frozen := [w for w in weights if w.owners and not w.tensor.requires_grad]:
-        message = f"An optimizer owns {listed(frozen)}, which cannot learn: requires_grad is off."
-        yield Finding("frozen", message, "note")
-
-
-def _cell(weight: _Weight, loss: str) -> float | str:
+def _cell(weight: Weight, loss: str) -> float | str:
     if not weight.tensor.requires_grad:
         return "frozen"
     if loss not in weight.norms:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
-from torch._utils import _flatten_dense_tensors
 from torch.distributions import Distribution
 
 from rlcourse.core.errors import UsageError, unknown
@@ -57,7 +56,7 @@ class KLTrace:
         self._weights = list(policy.parameters() if isinstance(policy, nn.Module) else policy)
         if not self._weights:
             raise UsageError("sync needs the policy's module or its parameters, and got none.")
-        self._old_weights = self._flat_weights().clone()
+        self._old_weights = self._flat_weights()
         self._update += 1
 
     def record(
@@ -158,6 +157,5 @@ class KLTrace:
         self._waiting = []
 
     def _flat_weights(self) -> Tensor:
-        """[P]. Of a lone weight this is no copy."""
-        with torch.set_grad_enabled(False):
-            return _flatten_dense_tensors(self._weights).detach()
+        """A copy, [P]."""
+        return torch.cat([weight.detach().flatten() for weight in self._weights])

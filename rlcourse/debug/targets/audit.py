@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from torch.optim.optimizer import register_optimizer_step_post_hook
@@ -10,22 +10,14 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from rlcourse.core.errors import UsageError
 from rlcourse.core.events import AfterTargets, BeforeTargets
 from rlcourse.debug.report import Report
-from rlcourse.debug.targets.evidence import Watch
-from rlcourse.debug.targets.networks import Pair, Snapshot, Source
+from rlcourse.debug.targets.evidence import Evidence
+from rlcourse.debug.targets.networks import NetworkPair, Source
 from rlcourse.debug.targets.parts import LagLog, parts_table
 from rlcourse.debug.targets.verdict import judge
 from rlcourse.runs.tables import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-POOLED_STEPS = 50
-
-
-class _Look(NamedTuple):
-    closing: bool = False  # as for `Watch.look`
-    alone: bool = False
-    last: bool = False  # it ends a gradient step
 
 
 class TargetAudit:
@@ -60,11 +52,11 @@ class TargetAudit:
         if period is not None and not period >= 1:
             raise UsageError(f"period counts gradient steps, and must be at least 1, not {period}.")
         self._tau, self._period = tau, period
-        self._watch = None if online is None or target is None else Watch(Pair(online, target))
+        self._evidence = (
+            None if online is None or target is None else Evidence(NetworkPair(online, target))
+        )
         self._lags = LagLog()
         self._event: BeforeTargets | None = None
-        self._steps = 0
-        self._backlog: list[tuple[Snapshot, _Look]] = []
 
     @contextlib.contextmanager
     def step(self) -> Iterator[None]:
@@ -72,40 +64,39 @@ class TargetAudit:
 
         The optimizer's step may lie inside too, as in somebody's `agent.learn()`.
         """
-        if self._started().dozing and not self._pooling():
+        self._look()
+        # A look after each optimizer step sets its work apart from the target update's.
+        with register_optimizer_step_post_hook(lambda *_: self._look()):
             yield
-        else:
-            self._look(_Look())
-            # A look after each optimizer step sets its work apart from the target update's.
-            with register_optimizer_step_post_hook(lambda *_: self._look(_Look())):
-                yield
-        self._look(_Look(closing=True, last=True))
+        self._look(closing=True)
+        self._end_step()
 
     def record(self) -> None:
         """Call it once for each gradient step, where there is no place for `step`'s block."""
-        self._look(_Look(last=True))
+        self._look()
+        self._end_step()
 
     def __call__(self, event: object) -> None:
         """Take an event from one of the course's algorithms."""
         if isinstance(event, BeforeTargets):
             # Keeping it keeps alive a wrapper that was made for this step alone.
             last, self._event = self._event, event
-            self._watch = self._watch or Watch(Pair(event.online, event.target))
-            if not (last and last.online is event.online and last.target is event.target):
-                self._watch.pair.online.point_at(event.online)
-                self._watch.pair.target.point_at(event.target)
+            self._evidence = self._evidence or Evidence(NetworkPair(event.online, event.target))
+            renewed = not (last and last.online is event.online and last.target is event.target)
+            if renewed:
+                self._evidence.pair.online.point_at(event.online)
+                self._evidence.pair.target.point_at(event.target)
             self._tau, self._period = self._tau or event.tau, self._period or event.every
-            self._look(_Look())
+            self._look(refresh=renewed)  # the algorithms' gradient steps replace no tensor
         elif isinstance(event, AfterTargets):
-            self._look(_Look(closing=True, alone=True, last=True))
+            self._look(closing=True, alone=True)
+            self._end_step()
 
     def table(self) -> Table:
         """Columns by name, with a row for each part and logged step. Empty before any step."""
-        self._catch_up()
-        if not (self._watch and self._watch.steps):
+        if not (self._evidence and self._evidence.steps):
             return {}
-        self._watch.settle()
-        return parts_table(self._watch, self._lags, self._tau, self._period)
+        return parts_table(self._evidence, self._lags, self._tau, self._period)
 
     def report(self) -> Report:
         """The verdict, under each part's tau, period, updates, latest lag and state."""
@@ -117,42 +108,20 @@ class TargetAudit:
 
         return lag_figure(self.table())
 
-    def _pooling(self) -> bool:
-        """Whether to keep snapshots, and analyse many together, so as to wait for a GPU seldom."""
-        return not self._started().pair.target.tensors[0].is_cpu
+    @np.errstate(all="ignore")  # weights that blow up are a finding, not a warning
+    def _look(self, *, closing: bool = False, alone: bool = False, refresh: bool = True) -> None:
+        evidence = self._started()
+        if refresh:
+            evidence.pair.refresh()
+        evidence.look(closing=closing, alone=alone)
 
-    def _look(self, look: _Look) -> None:
-        watch = self._started()
-        if self._pooling():
-            snapshot = watch.pair.snapshot()
-            if self._backlog and self._backlog[0][0].devices != snapshot.devices:
-                self._catch_up()
-            self._backlog.append((snapshot, look))
-        elif look.last or not watch.dozing or self._backlog:
-            self._catch_up()
-            self._analyse(look)
-        self._steps += look.last
-        if look.last and self._steps % POOLED_STEPS == 0:
-            self._catch_up()
+    @np.errstate(all="ignore")
+    def _end_step(self) -> None:
+        evidence = self._started()
+        squares = evidence.end_step(self._tau)
+        self._lags.add(evidence.steps, squares)
 
-    def _catch_up(self) -> None:
-        if self._backlog:
-            (snapshots, looks), self._backlog = zip(*self._backlog, strict=True), []
-            for _, look in zip(self._started().pair.relive(snapshots), looks, strict=True):
-                self._analyse(look)
-
-    def _analyse(self, look: _Look) -> None:
-        watch = self._started()
-        with np.errstate(all="ignore"):  # weights that blow up are a finding, not a warning
-            if not watch.dozing:
-                watch.look(closing=look.closing, alone=look.alone)
-                if look.last:
-                    squares = watch.end_step(self._tau)
-                    self._lags.add(watch.steps, squares)
-            elif look.last:
-                watch.glance()
-
-    def _started(self) -> Watch:
-        if self._watch is None:
+    def _started(self) -> Evidence:
+        if self._evidence is None:
             raise UsageError("In a loop of your own, use TargetAudit(online=..., target=...).")
-        return self._watch
+        return self._evidence

@@ -12,13 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from torch.optim import Optimizer
 
-from rlcourse.debug.targets.networks import Pair
+from rlcourse.debug.targets.networks import NetworkPair
 
 FEW = 4  # fewer numbers than this can be parallel by chance
 SMALLEST_TAU = 1e-4
-SHORT = 10  # a period up to this needs no look at each of its updates
-FIRST_STEPS = 100  # each of these gets a close look
-CYCLE = 41  # a prime, so that the close looks meet every phase of a short period
 RECENT = 15  # tau and the period are medians over this many updates
 
 
@@ -35,10 +32,10 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return values if math.isfinite(values.sum()) else np.nan_to_num(values, posinf=0, neginf=0)
 
 
-class Watch:
+class Evidence:
     """The evidence about each of a pair's N tensors. Arrays are [N]."""
 
-    def __init__(self, pair: Pair) -> None:
+    def __init__(self, pair: NetworkPair) -> None:
         self.pair, self.steps = pair, 0
         n = len(pair.names)
         self.trained = np.zeros(n, bool)  # the online tensor has moved
@@ -63,33 +60,7 @@ class Watch:
         self._online_moved, self._target_moved = np.zeros((2, n), bool)
         self._pulls = np.zeros(n)  # the share by which the online tensor last moved in a block
         self._pushed = np.zeros(n, bool)  # it has moved there in some other way too
-        self._doubts = self._wake = 0
-        self._interval = np.zeros(n, int)
-        self._glanced: np.ndarray | None = None  # the target, if the last step had only a glance
-        self._unread: list[tuple[int, np.ndarray]] = []  # steps and targets, for `settle`
-        self._rare = False  # some period is over SHORT
-
-    @property
-    def dozing(self) -> bool:
-        """Whether a `glance` will do for this step: all is as usual, and no rare update is near."""
-        return FIRST_STEPS <= self.steps < self._wake and self.steps % CYCLE >= 2
-
-    def glance(self) -> None:
-        """End a step cheaply, noting only which targets have moved."""
-        self.steps += 1
-        self._unread.append((self.steps, self.pair.read_target()))
-        if self._rare:  # an update may call for a close look at the next step
-            self.settle()
-
-    def settle(self) -> None:
-        """Count the updates that were glanced at. One after another, they cost half as much."""
-        for step, target in self._unread:
-            assert self._last is not None
-            old = self._last[1] if self._glanced is None else self._glanced
-            self._glanced = _finite(target)
-            if np.count_nonzero(followed := self.pair.any(self._glanced != old)):
-                self._count_update(followed, step)
-        self._unread = []
+        self._doubts = 0  # steps in which an optimizer may have moved the target
 
     def look(self, *, closing: bool = False, alone: bool = False) -> None:
         """Compare with the last look.
@@ -98,7 +69,6 @@ class Watch:
             closing: A block ends here, and no torch optimizer has stepped since the last look.
             alone: Nothing but a target update can have happened since the last look.
         """
-        self.settle()
         pair = self.pair
         online, target = pair.read()
         if not np.isfinite(online.sum() + target.sum()):
@@ -111,10 +81,6 @@ class Watch:
         if last is None or self.non_finite.any():
             return
         old_online, old_target, was_shared = last
-        if self._glanced is not None:  # the online side's last step was not seen
-            self._target_moved |= pair.any(target != self._glanced)
-            self._glanced = None
-            return
         moved, followed = pair.any(online != old_online), pair.any(target != old_target)
         if pair.shared.any():
             self.aliased |= moved & was_shared & pair.shared
@@ -151,39 +117,26 @@ class Watch:
         self.trained |= moved
         gap = online - target
         if followed.any():
-            self._count_update(followed, self.steps)
-        self._plan()
+            self._count_update(followed)
         self.waited = (self.waited + moved) * self.behind
         if (moved & ~followed & ~self.behind).any():
             # A small share of a small gap is lost in rounding, and then standing still is right.
             least = np.abs(gap) * min(tau or SMALLEST_TAU, 0.01)
             self.behind |= pair.any(least > 4 * pair.spread(pair.eps) * np.abs(target)) & ~followed
-        self.dropped = pair.dropped()
+        self.dropped = pair.target.dropped()
         self._check_gradients()
         squares: np.ndarray = pair.sum(gap * gap) / pair.counts
         return np.where(self.non_finite, np.nan, squares)
 
-    def _count_update(self, followed: np.ndarray, step: int) -> None:
+    def _count_update(self, followed: np.ndarray) -> None:
         (i,) = followed.nonzero()
-        earlier = self.updates[i]
-        self._interval[i] = interval = step - self.last_update[i]
+        earlier, interval = self.updates[i], self.steps - self.last_update[i]
         self.intervals[earlier % RECENT, i] = np.where(earlier, interval, np.nan)
-        self.longest = np.maximum(self.longest, self._interval)
-        self.updates[i], self.last_update[i] = earlier + 1, step
-        if np.count_nonzero(self.behind):  # quicker than `any`, and this runs at most steps
-            self.behind[i] = self.waited[i] = self.missed[i] = 0
-            if self.pair.is_weight[i].any():
-                self.missed += self.behind
-        if max(interval.tolist()) > SHORT:
-            self._wake = 0  # see the foot of the sawtooth, and plan anew
-
-    def _plan(self) -> None:
-        """Look closely again just before a rare update, and whenever one is overdue."""
-        self._rare = bool(self._interval.max() > SHORT)
-        due = self.last_update + self._interval
-        wake = np.where(self._interval > SHORT, due - 2, due + CYCLE) * (self.updates > 0)
-        watched = wake[self.trained & self.pair.is_weight]
-        self._wake = int(watched.min()) if watched.size else 0
+        self.longest[i] = np.maximum(self.longest[i], interval)
+        self.updates[i], self.last_update[i] = earlier + 1, self.steps
+        self.behind[i] = self.waited[i] = self.missed[i] = 0
+        if self.pair.is_weight[i].any():
+            self.missed += self.behind
 
     def _fit(self, old: np.ndarray, new: np.ndarray, goal: np.ndarray) -> Fit:
         pair, move, gap = self.pair, new - old, goal - old
@@ -226,7 +179,7 @@ class Watch:
             self.reversed |= again
 
     def _check_gradients(self) -> None:
-        tensors = self.pair.target.tensors
+        tensors = self.pair.targets
         open_ = np.array([t.requires_grad and t.is_leaf for t in tensors]) & ~self.pair.shared
         if not open_.any():
             return

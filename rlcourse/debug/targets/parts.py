@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rlcourse.debug.targets.evidence import FEW, Watch
+from rlcourse.debug.targets.evidence import FEW, Evidence
 from rlcourse.debug.targets.states import Behaviour, behaviour_of
 from rlcourse.runs.tables import Table, to_table
 
@@ -42,16 +42,16 @@ class LagLog:
         self._buckets[index] = np.where(beyond, steps, old_steps), np.where(beyond, values, old)
 
 
-def parts_table(watch: Watch, lags: LagLog, tau: float | None, period: int | None) -> Table:
+def parts_table(evidence: Evidence, lags: LagLog, tau: float | None, period: int | None) -> Table:
     """A row for each part and logged step. `tau` and `period` are what the loop is meant to use."""
-    pair = watch.pair
+    pair = evidence.pair
     paths = [name.split(".") for name in pair.names]
-    seen = [behaviour_of(watch, i, tau, period) for i in range(len(paths))]
-    for i in np.flatnonzero((pair.counts < FEW) & pair.is_weight & (watch.updates > 0)):
+    seen = [behaviour_of(evidence, i, tau, period) for i in range(len(paths))]
+    for i in np.flatnonzero((pair.counts < FEW) & pair.is_weight & (evidence.updates > 0)):
         # Any move of a single number fits some tau, so such a bias goes with its layer.
         layer = [j for j, path in enumerate(paths) if path[:-1] == paths[i][:-1]]
         largest = max(layer, key=lambda j: pair.sizes[j] * pair.is_weight[j])
-        if watch.updates[largest] and seen[i].state not in ("aliased", "reversed", "non-finite"):
+        if evidence.updates[largest] and seen[i].state not in ("aliased", "reversed", "non-finite"):
             seen[i] = seen[largest]
 
     rows = []
@@ -60,14 +60,14 @@ def parts_table(watch: Watch, lags: LagLog, tau: float | None, period: int | Non
         among = [i for i in among if weights or seen[i].state != "frozen"]
         for name, members in _parts(among, paths, seen, pair.target.named):
             largest = max(members, key=lambda i: pair.sizes[i])
-            unlike = np.average(watch.unlike[members], weights=pair.sizes[members]) > 0.5
+            unlike = np.average(evidence.unlike[members], weights=pair.sizes[members]) > 0.5
             figures = seen[largest]._asdict() | {
-                "updates": int(watch.updates[largest]),
-                "waited": int(watch.waited[members].max()),
+                "updates": int(evidence.updates[largest]),
+                "waited": int(evidence.waited[members].max()),
                 "holds": "weights" if weights else "buffers",
                 "start": "apart" if unlike and weights else "close",
-                "gradient": "collected" if watch.collected[members].any() else "none",
-                "steps": watch.steps,
+                "gradient": "collected" if evidence.collected[members].any() else "none",
+                "steps": evidence.steps,
                 "expected_tau": float(tau or math.nan),
                 "expected_period": float(period or math.nan),
             }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlcourse.debug.targets.evidence import Watch
+from rlcourse.debug.targets.evidence import Evidence
 
 PATIENCE = 50  # steps that a part may stand still beside an updated one, if no period is given
 
@@ -20,9 +20,11 @@ class Behaviour(NamedTuple):
         return self.state == other.state and not any(abs(a - b) > 0.1 * a for a, b in pairs)
 
 
-def behaviour_of(watch: Watch, i: int, tau: float | None, period: int | None) -> Behaviour:
-    found, every = _median(watch.taus[:, i]), _median(watch.intervals[:, i])
-    state = _proven(watch, i) or _standing(watch, i, period) or _moving(watch, i, found, tau)
+def behaviour_of(evidence: Evidence, i: int, tau: float | None, period: int | None) -> Behaviour:
+    found, every = _median(evidence.taus[:, i]), _median(evidence.intervals[:, i])
+    state = (
+        _proven(evidence, i) or _standing(evidence, i, period) or _moving(evidence, i, found, tau)
+    )
     if state in ("aliased", "trained", "frozen", "irregular", "non-finite"):
         found = every = math.nan
     return Behaviour(state, found, every)
@@ -32,49 +34,49 @@ def _median(ring: np.ndarray) -> float:
     return math.nan if np.isnan(ring).all() else float(np.nanmedian(ring))
 
 
-def _proven(watch: Watch, i: int) -> str:
-    if watch.aliased[i]:
+def _proven(evidence: Evidence, i: int) -> str:
+    if evidence.aliased[i]:
         return "aliased"
-    if watch.stepped[i]:
+    if evidence.stepped[i]:
         return "trained"
-    if watch.reversed[i]:
+    if evidence.reversed[i]:
         return "reversed"
-    if watch.overwritten[i]:
+    if evidence.overwritten[i]:
         return "overwritten"
-    if watch.non_finite.any():
+    if evidence.non_finite.any():
         return "non-finite"
-    if not watch.trained[i]:
-        return "shared" if watch.pair.shared[i] and watch.pair.is_weight[i] else "frozen"
+    if not evidence.trained[i]:
+        return "shared" if evidence.pair.shared[i] and evidence.pair.is_weight[i] else "frozen"
     return ""
 
 
-def _standing(watch: Watch, i: int, period: int | None) -> str:
+def _standing(evidence: Evidence, i: int, period: int | None) -> str:
     """The state of a target that is not being updated; "" if it is."""
-    pair, name, waited = watch.pair, watch.pair.names[i], watch.waited[i]
-    if watch.updates[i] and waited <= 2 * max(period or PATIENCE, watch.longest[i] + 1):
+    pair, name, waited = evidence.pair, evidence.pair.names[i], evidence.waited[i]
+    if evidence.updates[i] and waited <= 2 * max(period or PATIENCE, evidence.longest[i] + 1):
         return ""
-    for root in watch.dropped:
+    for root in evidence.dropped:
         # A wrapper made only for the audit is dropped too, but what it held goes on moving.
         inside = [not root or other.startswith(f"{root}.") for other in pair.names]
-        if inside[i] and not watch.missed[i] * watch.updates[inside].any():
+        if inside[i] and not evidence.missed[i] * evidence.updates[inside].any():
             return "replaced"
     if period:
         overdue = waited > 2 * period
     else:
-        overdue = not watch.updates[i] and watch.missed[i] >= 2 and waited >= PATIENCE
+        overdue = not evidence.updates[i] and evidence.missed[i] >= 2 and waited >= PATIENCE
     # Other buffers may not matter to the target: a noisy layer's noise, say.
     matters = pair.is_weight[i] or name.endswith(("running_mean", "running_var"))
     if overdue and matters:
-        return "left out" if watch.missed[i] else "stale"
-    return "passed over" if watch.missed[i] >= 2 else "waiting"
+        return "left out" if evidence.missed[i] else "stale"
+    return "passed over" if evidence.missed[i] >= 2 else "waiting"
 
 
-def _moving(watch: Watch, i: int, found: float, tau: float | None) -> str:
-    if watch.inexact[i] > watch.exact[i]:
+def _moving(evidence: Evidence, i: int, found: float, tau: float | None) -> str:
+    if evidence.inexact[i] > evidence.exact[i]:
         return "irregular"
     if math.isnan(found):
         return "too small"
-    if watch.touched[i] and watch.learns[i]:
+    if evidence.touched[i] and evidence.learns[i]:
         return "touched"
     rest = 1 - found
     if tau is not None:
@@ -82,5 +84,5 @@ def _moving(watch: Watch, i: int, found: float, tau: float | None) -> str:
         return "tau swapped" if swapped else "updated"
     if 1e-5 < rest < 0.101:
         # Many small updates between two looks add up to a large tau too.
-        return "tau swapped" if watch.isolated[i] and rest < 0.051 else "tau near 1"
+        return "tau swapped" if evidence.isolated[i] and rest < 0.051 else "tau near 1"
     return "updated"
