@@ -13,8 +13,8 @@ from pathlib import Path
 import rlcourse
 from rlcourse import algos
 from rlcourse.core.files import write_atomically
-from rlcourse.core.nav_settings import NavSettings
-from rlcourse.core.team_settings import TeamSettings
+from rlcourse.navigation.settings import NavSettings
+from rlcourse.teams.settings import TeamSettings
 from rlcourse.debug.compare_bands import FOLDER, Band
 from rlcourse.runs.curves import Curve
 

@@ -17,7 +17,7 @@ import numpy as np
 
 import rlcourse
 from rlcourse import navigation
-from rlcourse.envs.navigation.tasks import Task, Tasks
+from rlcourse.navigation.tasks import Task, Tasks
 
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "`nav-a3c`": ("nav-a3c", {}),

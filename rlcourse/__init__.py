@@ -19,7 +19,7 @@ from rlcourse.core.version import __version__
 if TYPE_CHECKING:
     from rlcourse import debug, doctor
     from rlcourse.debug import compare
-    from rlcourse.runs.demonstrations import Demonstrations
+    from rlcourse.imitation.demonstrations import Demonstrations
     from rlcourse.runs.run import Run
 
 __all__ = [
@@ -50,7 +50,7 @@ def __getattr__(name: str) -> Any:
     if name == "Run":
         return importlib.import_module("rlcourse.runs.run").Run
     if name == "Demonstrations":
-        return importlib.import_module("rlcourse.runs.demonstrations").Demonstrations
+        return importlib.import_module("rlcourse.imitation.demonstrations").Demonstrations
     if name in ("debug", "doctor"):
         return importlib.import_module(f"rlcourse.{name}")
     if name == "compare":

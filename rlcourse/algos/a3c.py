@@ -38,7 +38,7 @@ from rlcourse.parallel.gradients import (
     named_gradients,
     named_weights,
 )
-from rlcourse.parallel.outposts import Outpost
+from rlcourse.parallel.replica import Outpost
 from rlcourse.parallel.shared import Shared
 from rlcourse.parallel.workers import MAX_WORKERS, start_workers
 from rlcourse.runs.run import Run

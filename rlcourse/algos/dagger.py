@@ -21,18 +21,18 @@ from torch import Tensor
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.events import Observer
-from rlcourse.core.nav_agent import NavAgent
-from rlcourse.core.nav_settings import HISTORY, NavSettings
+from rlcourse.navigation.agent import NavAgent
+from rlcourse.navigation.settings import HISTORY, NavSettings
 from rlcourse.core.optim import adam, descend, set_learning_rate
 from rlcourse.core.returns import same_shape
 from rlcourse.core.settings import MAX_BATCH, setting
-from rlcourse.envs.navigation.batch import NavBatch
-from rlcourse.envs.navigation.examples import Aggregate, Ask, Labelled, Teacher, examples, inputs
-from rlcourse.envs.navigation.scene import oracle
-from rlcourse.runs.nav_scores import score
+from rlcourse.navigation.batch import NavBatch
+from rlcourse.imitation.labels import Aggregate, Ask, Labelled, Teacher, examples, inputs
+from rlcourse.navigation.scene import oracle
+from rlcourse.navigation.scores import score
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
-from rlcourse.runs.transfer import new_navigator
+from rlcourse.navigation.transfer import new_navigator
 
 __all__ = ["Config", "diffidence", "imitation_loss", "policy_similarity", "swap_pair", "train"]
 

@@ -24,21 +24,21 @@ from torch import Tensor, nn
 from rlcourse.algos.gail_worker import Steps, worker
 from rlcourse.algos.ppo import clipped_loss
 from rlcourse.core.agent import ActorCritic
-from rlcourse.core.discriminators import new_discriminator
+from rlcourse.imitation.discriminators import new_discriminator
 from rlcourse.core.errors import UsageError
 from rlcourse.core.events import Merged, Observer
-from rlcourse.core.nav_settings import NAVIGATION, NavSettings
+from rlcourse.navigation.settings import NAVIGATION, NavSettings
 from rlcourse.core.returns import gae, same_shape, squared_error, standardize
 from rlcourse.core.rollouts import Rollout, collect_steps
 from rlcourse.core.settings import setting
 from rlcourse.parallel.gradients import load_weights, named_weights
-from rlcourse.parallel.outposts import Outpost
+from rlcourse.parallel.replica import Outpost
 from rlcourse.parallel.workers import MAX_WORKERS, start_workers
-from rlcourse.runs.demonstrations import Demonstrations
-from rlcourse.runs.experts import find_demonstrations
+from rlcourse.imitation.demonstrations import Demonstrations
+from rlcourse.imitation.experts import find_demonstrations
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
-from rlcourse.runs.transfer import new_navigator
+from rlcourse.navigation.transfer import new_navigator
 
 __all__ = [
     "Config",

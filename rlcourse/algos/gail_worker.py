@@ -9,16 +9,16 @@ import torch
 from torch import Tensor, nn
 
 from rlcourse.algos.ppo import minibatch_indices
-from rlcourse.core.discriminators import Discriminator
+from rlcourse.imitation.discriminators import Discriminator
 from rlcourse.core.events import Compared, Observer, Synced
 from rlcourse.core.networks import frozen_copy
 from rlcourse.core.optim import descend, minimize, set_learning_rate
 from rlcourse.core.returns import advantages_and_targets
 from rlcourse.core.rollouts import Rollout
 from rlcourse.parallel.gradients import load_weights, named_weights
-from rlcourse.parallel.outposts import Outpost
-from rlcourse.runs.demonstrations import Demonstrations
-from rlcourse.runs.experts import expert_batches, from_env
+from rlcourse.parallel.replica import Outpost
+from rlcourse.imitation.demonstrations import Demonstrations
+from rlcourse.imitation.experts import expert_batches, from_env
 
 if TYPE_CHECKING:
     from rlcourse.algos.gail import Config

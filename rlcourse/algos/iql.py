@@ -21,8 +21,8 @@ from rlcourse.core.returns import one_step_target, squared_error
 from rlcourse.core.schedule import Schedule
 from rlcourse.core.settings import EnvSource
 from rlcourse.core.targets import update_target
-from rlcourse.core.team_settings import TEAM_ENV, TeamSettings
-from rlcourse.core.teams import IndependentTeam, collect_team_step
+from rlcourse.teams.settings import TEAM_ENV, TeamSettings
+from rlcourse.teams.agents import IndependentTeam, collect_team_step
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
 

@@ -25,8 +25,8 @@ from rlcourse.core.returns import one_step_target, squared_error
 from rlcourse.core.schedule import Schedule
 from rlcourse.core.settings import setting
 from rlcourse.core.targets import update_target
-from rlcourse.core.team_settings import TeamSettings
-from rlcourse.core.teams import CentralTeam, LocalActor, collect_team_step, joint_input
+from rlcourse.teams.settings import TeamSettings
+from rlcourse.teams.agents import CentralTeam, LocalActor, collect_team_step, joint_input
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
 

@@ -1,7 +1,7 @@
 """Target-driven navigation by A3C (Zhu et al., 2017, arXiv:1609.05143).
 
 The loss, the workers and the optimizer are those of a3c.py. Two things are new. The network
-(core/nav_agent.py) has layers that all scenes share, and a head for each scene. And a worker's
+(navigation/agent.py) has layers that all scenes share, and a head for each scene. And a worker's
 rollout is on one task: one target in one scene.
 
 So an update reaches the shared layers and that scene's head. The other heads' gradients are None,
@@ -19,13 +19,13 @@ from torch import Tensor
 from rlcourse.algos import a3c
 from rlcourse.algos.a2c import actor_loss
 from rlcourse.core.events import Observer
-from rlcourse.core.nav_agent import NavAgent
-from rlcourse.core.nav_settings import NavSettings
+from rlcourse.navigation.agent import NavAgent
+from rlcourse.navigation.settings import NavSettings
 from rlcourse.core.returns import gae, squared_error
 from rlcourse.core.rollouts import Rollout, collect_steps
 from rlcourse.core.settings import setting
-from rlcourse.envs.navigation.batch import NavBatch
-from rlcourse.envs.navigation.tasks import Task, Tasks
+from rlcourse.navigation.batch import NavBatch
+from rlcourse.navigation.tasks import Task, Tasks
 from rlcourse.parallel.gradients import (
     Gradients,
     add_weighted,
@@ -34,10 +34,10 @@ from rlcourse.parallel.gradients import (
     move_gradients,
     named_gradients,
 )
-from rlcourse.parallel.outposts import Outpost
+from rlcourse.parallel.replica import Outpost
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
-from rlcourse.runs.transfer import new_navigator
+from rlcourse.navigation.transfer import new_navigator
 
 __all__ = ["Config", "deal_tasks", "train"]
 

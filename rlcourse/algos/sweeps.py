@@ -152,7 +152,7 @@ def _check_machine(algo: str, configs: list[Settings], backend: str) -> None:
     """Refuse once, and now, an env id or a device that would fail every run."""
     from rlcourse.core.devices import pick_device
     from rlcourse.core.spaces import check_action_space
-    from rlcourse.core.team_settings import TeamSettings
+    from rlcourse.teams.settings import TeamSettings
     from rlcourse.runs.evaluation import make_batch
 
     if backend == "local":  # a cluster's nodes have devices of their own

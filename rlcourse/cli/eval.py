@@ -34,7 +34,7 @@ def main(argv: list[str]) -> int:
 
 def navigation_figures(run: "rlcourse.Run", score: Any) -> dict[str, float]:
     """What a navigation run adds to the JSON. For any other run, nothing."""
-    from rlcourse.runs.nav_scores import NavScore, baselines
+    from rlcourse.navigation.scores import NavScore, baselines
 
     if not isinstance(score, NavScore):
         return {}

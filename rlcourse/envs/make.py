@@ -7,8 +7,8 @@ import gymnasium as gym
 from rlcourse.core.errors import UsageError, first_line, unknown
 from rlcourse.core.extras import install_command
 from rlcourse.core.settings import EnvSource
-from rlcourse.core.team_settings import team_id
-from rlcourse.envs.make_team import CLIMBING_GAME
+from rlcourse.teams.settings import team_id
+from rlcourse.teams.envs import CLIMBING_GAME
 
 # Given to an env that declares no time limit: a greedy policy can walk in circles forever.
 FALLBACK_TIME_LIMIT = 10_000

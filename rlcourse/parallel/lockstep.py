@@ -21,7 +21,7 @@ from rlcourse.core.errors import UsageError, WorkerError, first_line
 from rlcourse.core.events import Observer
 from rlcourse.core.optim import alone
 from rlcourse.core.settings import Settings
-from rlcourse.parallel.outposts import Outpost
+from rlcourse.parallel.replica import Outpost
 from rlcourse.parallel.workers import Workers, start_workers
 from rlcourse.runs.training import Training
 

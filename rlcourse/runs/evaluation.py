@@ -7,14 +7,14 @@ import numpy as np
 from rlcourse.core.agent import Agent
 from rlcourse.core.env_batch import EnvBatch
 from rlcourse.core.errors import UsageError
-from rlcourse.core.nav_agent import NavAgent
+from rlcourse.navigation.agent import NavAgent
 from rlcourse.core.settings import EnvSource
 from rlcourse.core.spaces import describe_space
-from rlcourse.core.team_batch import TeamBatch
-from rlcourse.core.teams import Team
+from rlcourse.teams.batch import TeamBatch
+from rlcourse.teams.agents import Team
 from rlcourse.envs.make import FALLBACK_TIME_LIMIT, make_env
-from rlcourse.envs.make_team import make_team_env
-from rlcourse.envs.navigation.tasks import Tasks
+from rlcourse.teams.envs import make_team_env
+from rlcourse.navigation.tasks import Tasks
 from rlcourse.runs import nav_scores
 from rlcourse.runs.scores import Score, interval
 

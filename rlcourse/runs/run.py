@@ -14,12 +14,12 @@ from gymnasium import spaces
 
 from rlcourse.core.agent import Agent
 from rlcourse.core.errors import UsageError, unknown
-from rlcourse.core.nav_agent import NavAgent
-from rlcourse.core.nav_settings import NAVIGATION, TASK_FIELDS, NavSettings
+from rlcourse.navigation.agent import NavAgent
+from rlcourse.navigation.settings import NAVIGATION, TASK_FIELDS, NavSettings
 from rlcourse.core.settings import EnvSource
 from rlcourse.core.spaces import flatten_batch
-from rlcourse.core.teams import Team
-from rlcourse.envs.navigation.tasks import Tasks
+from rlcourse.teams.agents import Team
+from rlcourse.navigation.tasks import Tasks
 from rlcourse.runs import storage
 from rlcourse.runs.evaluation import evaluate
 from rlcourse.runs.scores import Score

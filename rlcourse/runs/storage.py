@@ -18,7 +18,7 @@ import torch
 from rlcourse.core.agent import Agent
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.files import scratch_name, writing_to
-from rlcourse.core.teams import Team
+from rlcourse.teams.agents import Team
 from rlcourse.core.text import decode
 from rlcourse.core.version import __version__
 from rlcourse.runs.tables import Table, from_csv, layout, to_csv

@@ -17,14 +17,14 @@ from rlcourse.core.agent import Agent
 from rlcourse.core.devices import as_array, pick_device, private_torch_state
 from rlcourse.core.errors import NonFiniteError, WorkerError
 from rlcourse.core.interrupts import carry
-from rlcourse.core.nav_settings import NavSettings
+from rlcourse.navigation.settings import NavSettings
 from rlcourse.core.progress import progress_bar
 from rlcourse.core.settings import Settings
 from rlcourse.core.spaces import check_action_space
-from rlcourse.core.team_settings import TeamSettings
-from rlcourse.core.teams import Team
-from rlcourse.envs.navigation.batch import NavBatch
-from rlcourse.envs.navigation.tasks import Tasks
+from rlcourse.teams.settings import TeamSettings
+from rlcourse.teams.agents import Team
+from rlcourse.navigation.batch import NavBatch
+from rlcourse.navigation.tasks import Tasks
 from rlcourse.runs.evaluation import evaluate, make_batch
 from rlcourse.runs.run import Run
 from rlcourse.runs.tables import to_table

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from rlcourse.core.agent import ActorCritic, Agent
-from rlcourse.core.nav_agent import NavAgent
+from rlcourse.navigation.agent import NavAgent
 from rlcourse.core.normalizer import RunningNormalizer
 from rlcourse.core.q_agents import DeterministicAgent, QAgent, SoftAgent
 from rlcourse.core.spaces import rebuild_space
-from rlcourse.core.teams import CentralTeam, IndependentTeam, Team
+from rlcourse.teams.agents import CentralTeam, IndependentTeam, Team
 
 _KINDS: dict[str, Any] = {
     kind.KIND: kind

@@ -16,11 +16,11 @@ from PIL import Image
 from rlcourse.core.errors import UsageError
 from rlcourse.core.extras import install_command
 from rlcourse.core.files import write_atomically
-from rlcourse.core.nav_agent import NavAgent
+from rlcourse.navigation.agent import NavAgent
 from rlcourse.core.settings import EnvSource
-from rlcourse.core.teams import Team
+from rlcourse.teams.agents import Team
 from rlcourse.envs.make import make_env
-from rlcourse.envs.make_team import make_team_env
+from rlcourse.teams.envs import make_team_env
 from rlcourse.runs.evaluation import check_fit, check_seed
 from rlcourse.runs.run import Run
 from rlcourse.viz.style import image_tag

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from rlcourse.core.errors import UsageError
-from rlcourse.envs.navigation.drawing import BLOCKED, FLOOR, Plan, floor_plan, frame, picture
-from rlcourse.envs.navigation.env import NavigationEnv
-from rlcourse.envs.navigation.scene import Scene
+from rlcourse.navigation.drawing import BLOCKED, FLOOR, Plan, floor_plan, frame, picture
+from rlcourse.navigation.env import NavigationEnv
+from rlcourse.navigation.scene import Scene
 from rlcourse.viz.animation import ROOMS, Animation
 from rlcourse.viz.style import BLUE, RED, SKY, DescribedFigure, figure, literal
 

@@ -11,12 +11,12 @@ import torch
 
 import rlcourse
 from rlcourse.algos import dagger
-from rlcourse.core.nav_agent import NavAgent, unpack
-from rlcourse.core.nav_settings import NavSettings
+from rlcourse.navigation.agent import NavAgent, unpack
+from rlcourse.navigation.settings import NavSettings
 from rlcourse.debug import snapshot
 from rlcourse.envs.navigation import tasks as tasks_module
-from rlcourse.envs.navigation.examples import Aggregate, Teacher, examples
-from rlcourse.envs.navigation.tasks import Tasks
+from rlcourse.imitation.labels import Aggregate, Teacher, examples
+from rlcourse.navigation.tasks import Tasks
 from rlcourse.navigation import baselines, corridor, generate_scene, oracle, score
 
 TINY = {"scenes": 2, "room_size": 3, "targets": 2, "held_out": 8, "hidden": (16, 16, 16)}

@@ -12,11 +12,11 @@ from rlcourse import navigation
 from rlcourse.algos import a3c
 from rlcourse.algos.nav_a3c import deal_tasks
 from rlcourse.cli import main
-from rlcourse.core.nav_agent import NavAgent
-from rlcourse.core.nav_settings import NavSettings
+from rlcourse.navigation.agent import NavAgent
+from rlcourse.navigation.settings import NavSettings
 from rlcourse.debug import snapshot
-from rlcourse.envs.navigation.batch import NavBatch
-from rlcourse.envs.navigation.tasks import Task, Tasks
+from rlcourse.navigation.batch import NavBatch
+from rlcourse.navigation.tasks import Task, Tasks
 from rlcourse.parallel.shared import Shared
 
 SMALL = {"scenes": 3, "room_size": 3, "targets": 2, "held_out": 2, "hidden": (16, 12, 8)}

@@ -13,8 +13,8 @@ from pettingzoo.test import parallel_api_test
 
 import rlcourse
 from rlcourse.algos import maddpg
-from rlcourse.core.team_batch import TeamBatch
-from rlcourse.core.teams import joint_input
+from rlcourse.teams.batch import TeamBatch
+from rlcourse.teams.agents import joint_input
 from rlcourse.debug import snapshot
 from rlcourse.envs.games import CLIMBING, MatrixGame, SideBySide
 from rlcourse.envs.probes import PROBES, ProbeEnv

@@ -14,7 +14,7 @@ from rlcourse.core.replay import Replay
 from rlcourse.debug import KLTrace, TargetAudit
 from rlcourse.parallel import lockstep
 from rlcourse.parallel.workers import start_workers
-from rlcourse.runs.demonstrations import Demonstrations
+from rlcourse.imitation.demonstrations import Demonstrations
 from rlcourse.runs.weights import to_arrays
 from tests.devices.simulator import simulate
 from tests.devices.tiny import ON_POLICY, TINY, pendulum, train

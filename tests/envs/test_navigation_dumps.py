@@ -70,7 +70,7 @@ def test_full_size_is_the_published_layout_and_its_pictures_stay_on_disk(monkeyp
             "shortest_path_distance": (12, 12),
         }
         view = file["observation"][5]
-    monkeypatch.setattr("rlcourse.envs.navigation.dumps.READ_AT_ONCE", 1000)
+    monkeypatch.setattr("rlcourse.navigation.dumps.READ_AT_ONCE", 1000)
     stored = pickle.dumps(read_scenes("full.h5"))
     (scene,) = pickle.loads(stored)
     assert len(stored) < view.size and np.array_equal(scene.views[5], view)

@@ -9,7 +9,7 @@ import pytest
 from scipy.sparse.csgraph import shortest_path
 
 from rlcourse.core.errors import UsageError
-from rlcourse.envs.navigation.drawing import picture
+from rlcourse.navigation.drawing import picture
 from rlcourse.navigation import corridor, generate_scene, oracle
 
 

@@ -5,8 +5,8 @@ import pytest
 
 import rlcourse
 from rlcourse import navigation
-from rlcourse.core.nav_settings import NavSettings
-from rlcourse.envs.navigation.tasks import Tasks
+from rlcourse.navigation.settings import NavSettings
+from rlcourse.navigation.tasks import Tasks
 
 
 def corridor(**settings):

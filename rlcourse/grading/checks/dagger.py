@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.envs.navigation.rooms import corridor
-from rlcourse.envs.navigation.scene import oracle
+from rlcourse.navigation.rooms import corridor
+from rlcourse.navigation.scene import oracle
 from rlcourse.grading.cases import MODIFIED, Case, Check, Mistake, call, floats, leaf, listing
 
 _ORACLES = ("envs/navigation",)

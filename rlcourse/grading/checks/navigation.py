@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from rlcourse.envs.navigation.rooms import generate_scene
-from rlcourse.envs.navigation.tasks import Task
+from rlcourse.navigation.rooms import generate_scene
+from rlcourse.navigation.tasks import Task
 from rlcourse.grading.cases import (
     GRADIENT,
     MODIFIED,
@@ -155,7 +155,7 @@ _SHIFT = "torch.cat([history[:, 1:], newest], dim=1)"
 _RESET = "torch.where(fresh[:, None, None], newest, shifted)"
 _CODES = "torch.cat([view_code, goal_code], dim=1)"
 _HAND = "tasks[worker % len(tasks) :: workers]"
-_SCENES = ("envs/navigation", "runs/nav_scores.py")
+_SCENES = ("envs/navigation", "navigation/scores.py")
 
 CHECKS = {
     "distances_to": Check(
@@ -344,7 +344,7 @@ CHECKS = {
                 ("(standing).relu()", "(standing).relu().detach()"),
             ),
         ],
-        forbidden=("core/nav_agent.py",),
+        forbidden=("navigation/agent.py",),
     ),
     "deal_tasks": Check(
         _deal_cases,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rlcourse.core.nav_settings import HISTORY
-from rlcourse.envs.navigation.examples import Ask
+from rlcourse.navigation.settings import HISTORY
+from rlcourse.imitation.labels import Ask
 
 
 def version_b(

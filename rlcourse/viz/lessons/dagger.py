@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from rlcourse.envs.navigation.scene import Scene
+from rlcourse.navigation.scene import Scene
 from rlcourse.runs.run import Run
 from rlcourse.viz.curves import draw_curves, draw_updates
 from rlcourse.viz.navigation import draw_map

@@ -7,9 +7,9 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from rlcourse.envs.navigation.drawing import floor_plan
-from rlcourse.envs.navigation.scene import Scene, oracle
-from rlcourse.runs.nav_scores import NavScore
+from rlcourse.navigation.drawing import floor_plan
+from rlcourse.navigation.scene import Scene, oracle
+from rlcourse.navigation.scores import NavScore
 from rlcourse.viz.navigation import draw_map
 from rlcourse.viz.style import BLUE, COLORS, DASHES, GREY, RED, figure
 

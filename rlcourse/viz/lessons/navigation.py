@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, ScalarFormatter
 
-from rlcourse.envs.navigation.drawing import picture
-from rlcourse.envs.navigation.scene import Scene
+from rlcourse.navigation.drawing import picture
+from rlcourse.navigation.scene import Scene
 from rlcourse.viz.navigation import draw_map
 from rlcourse.viz.style import BLUE, COLORS, DASHES, RED, figure
 

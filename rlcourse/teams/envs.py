@@ -8,7 +8,7 @@ import gymnasium as gym
 from rlcourse.core.errors import UsageError, first_line, unknown
 from rlcourse.core.extras import install_command
 from rlcourse.core.settings import EnvSource
-from rlcourse.core.team_settings import team_id
+from rlcourse.teams.settings import team_id
 from rlcourse.envs.games import MatrixGame
 
 CLIMBING_GAME = "ClimbingGame-v0"

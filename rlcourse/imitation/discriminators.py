@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from rlcourse.core.agent import Agent
-from rlcourse.core.nav_agent import NavAgent, unpack
-from rlcourse.core.nav_encoder import FEATURES, PictureEncoder
+from rlcourse.navigation.agent import NavAgent, unpack
+from rlcourse.navigation.encoder import FEATURES, PictureEncoder
 
 
 def _relu_layers(*sizes: int) -> nn.Sequential:

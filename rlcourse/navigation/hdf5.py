@@ -10,7 +10,7 @@ import numpy as np
 
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.extras import install_command
-from rlcourse.envs.navigation.scene import MAX_FEATURE
+from rlcourse.navigation.scene import MAX_FEATURE
 
 MAX_NUMBERS = 2**27  # in anything that is read at once
 

@@ -7,10 +7,10 @@ import gymnasium as gym
 import numpy as np
 
 from rlcourse.core.errors import UsageError, unknown
-from rlcourse.core.nav_settings import HISTORY, TASK_FIELDS, NavSettings
-from rlcourse.envs.navigation.drawing import frame
-from rlcourse.envs.navigation.scene import ACTIONS, Scene
-from rlcourse.envs.navigation.tasks import Task, Tasks
+from rlcourse.navigation.settings import HISTORY, TASK_FIELDS, NavSettings
+from rlcourse.navigation.drawing import frame
+from rlcourse.navigation.scene import ACTIONS, Scene
+from rlcourse.navigation.tasks import Task, Tasks
 
 OPTIONS = ("scene", "goal", "start")
 

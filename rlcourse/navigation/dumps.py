@@ -11,9 +11,9 @@ import numpy as np
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.files import scratch_name
 from rlcourse.envs.navigation import hdf5
-from rlcourse.envs.navigation.drawing import picture
-from rlcourse.envs.navigation.hdf5 import MAX_NUMBERS, Fault
-from rlcourse.envs.navigation.scene import UNREACHABLE, Scene
+from rlcourse.navigation.drawing import picture
+from rlcourse.navigation.hdf5 import MAX_NUMBERS, Fault
+from rlcourse.navigation.scene import UNREACHABLE, Scene
 
 FORMAT = 1
 VERSION, FEATURES_FROM = "rlcourse_format", "features_from"  # the file's attributes

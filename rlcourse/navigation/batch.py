@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from rlcourse.core.env_batch import Step
-from rlcourse.core.nav_settings import HISTORY
-from rlcourse.envs.navigation.tasks import Task, Tasks
+from rlcourse.navigation.settings import HISTORY
+from rlcourse.navigation.tasks import Task, Tasks
 
 
 class NavBatch:

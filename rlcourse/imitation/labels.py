@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlcourse.core.errors import UsageError
-from rlcourse.core.nav_settings import HISTORY
-from rlcourse.envs.navigation.scene import Scene
-from rlcourse.envs.navigation.tasks import Tasks
+from rlcourse.navigation.settings import HISTORY
+from rlcourse.navigation.scene import Scene
+from rlcourse.navigation.tasks import Tasks
 
 EXAMPLE = np.dtype(
     [("scene", "i4"), ("history", "i4", HISTORY), ("goal", "i4"), ("label", "f4", 4)]

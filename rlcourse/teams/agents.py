@@ -14,7 +14,7 @@ from rlcourse.core.q_agents import QAgent
 from rlcourse.core.q_networks import Critics, ValueNetwork, relu_mlp
 from rlcourse.core.replay import AgentTransitions
 from rlcourse.core.spaces import describe_space
-from rlcourse.core.team_batch import TeamBatch
+from rlcourse.teams.batch import TeamBatch
 
 Spaces = Mapping[Any, Space]
 

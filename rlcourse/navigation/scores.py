@@ -9,10 +9,10 @@ import torch
 from gymnasium import spaces
 
 from rlcourse.core.errors import UsageError
-from rlcourse.core.nav_agent import NavAgent
-from rlcourse.core.nav_settings import HISTORY
-from rlcourse.envs.navigation.scene import oracle
-from rlcourse.envs.navigation.tasks import Task, Tasks
+from rlcourse.navigation.agent import NavAgent
+from rlcourse.navigation.settings import HISTORY
+from rlcourse.navigation.scene import oracle
+from rlcourse.navigation.tasks import Task, Tasks
 from rlcourse.runs.scores import Score, interval
 from rlcourse.runs.tables import Table
 

@@ -11,8 +11,8 @@ from torch.distributions import Categorical
 
 from rlcourse.core.agent import Agent
 from rlcourse.core.errors import UsageError
-from rlcourse.core.nav_encoder import FEATURES, PictureEncoder
-from rlcourse.core.nav_settings import HISTORY
+from rlcourse.navigation.encoder import FEATURES, PictureEncoder
+from rlcourse.navigation.settings import HISTORY
 
 
 def unpack(obs: Tensor, features: int) -> tuple[Tensor, Tensor, Tensor]:

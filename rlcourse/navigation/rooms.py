@@ -10,8 +10,8 @@ from numbers import Integral
 import numpy as np
 
 from rlcourse.core.errors import UsageError
-from rlcourse.envs.navigation.raycast import FORWARD, Room
-from rlcourse.envs.navigation.scene import COLLISION, UNREACHABLE, Scene
+from rlcourse.navigation.raycast import FORWARD, Room
+from rlcourse.navigation.scene import COLLISION, UNREACHABLE, Scene
 
 CELL = 0.5  # metres
 FEATURES = "24 x 32 view, 2 x 2 pooling, random signs to 64 numbers, standardised over the scene"

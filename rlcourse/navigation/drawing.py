@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from rlcourse.envs.navigation.scene import COLLISION, Scene
+from rlcourse.navigation.scene import COLLISION, Scene
 
 HEIGHT, WIDTH, GAP, TITLE = 156, 208, 7, 20  # of a frame's panels, which make it 600 wide
 BLOCKED, FLOOR, WALKER, TRAIL, GOAL = "#666666", "#F2F2F2", "#0072B2", "#56B4E9", "#D55E00"

@@ -17,11 +17,11 @@ from gymnasium import Space, spaces
 from rlcourse.core.agent import Agent
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.files import write_atomically
-from rlcourse.core.nav_agent import NavAgent
+from rlcourse.navigation.agent import NavAgent
 from rlcourse.core.settings import EnvSource
 from rlcourse.core.spaces import describe_space, rebuild_space
-from rlcourse.envs.navigation.batch import NavBatch
-from rlcourse.envs.navigation.tasks import Tasks
+from rlcourse.navigation.batch import NavBatch
+from rlcourse.navigation.tasks import Tasks
 from rlcourse.runs.evaluation import check_fit, check_seed, make_batch
 from rlcourse.runs.run import Run
 

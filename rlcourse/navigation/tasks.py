@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from rlcourse.core.errors import UsageError
-from rlcourse.core.nav_settings import HISTORY, NavSettings
-from rlcourse.envs.navigation.drawing import picture
-from rlcourse.envs.navigation.scene import MAX_FEATURE, Scene, oracle
+from rlcourse.navigation.settings import HISTORY, NavSettings
+from rlcourse.navigation.drawing import picture
+from rlcourse.navigation.scene import MAX_FEATURE, Scene, oracle
 
 
 class Task(NamedTuple):
@@ -113,8 +113,8 @@ def _picture_space(settings: NavSettings, scenes: Sequence[Scene], *count: int) 
 
 
 def _scenes(settings: NavSettings) -> list[Scene]:
-    from rlcourse.envs.navigation.dumps import read_scenes
-    from rlcourse.envs.navigation.rooms import generate_scene
+    from rlcourse.navigation.dumps import read_scenes
+    from rlcourse.navigation.rooms import generate_scene
 
     if settings.dumps:
         return read_scenes(settings.dumps)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlcourse.core.errors import UsageError
-from rlcourse.envs.navigation.raycast import Room
+from rlcourse.navigation.raycast import Room
 
 ACTIONS = ("forward", "turn right", "turn left", "back")  # action 3 - a undoes action a
 COLLISION = UNREACHABLE = -1

@@ -3,8 +3,8 @@
 from typing import Any
 
 from rlcourse.core.errors import UsageError
-from rlcourse.core.nav_agent import NavAgent
-from rlcourse.core.nav_settings import MAX_SIDE, MIN_SIDE, NavSettings
+from rlcourse.navigation.agent import NavAgent
+from rlcourse.navigation.settings import MAX_SIDE, MIN_SIDE, NavSettings
 from rlcourse.runs.run import Run
 
 

@@ -1,0 +1,1 @@
+"""Learning from an expert: demonstrations, DAgger's labels and GAIL's discriminators."""

@@ -1,0 +1,1 @@
+"""Several agents in one env: PettingZoo envs, the teams that play them, and their runs."""
