@@ -13,10 +13,10 @@ from pathlib import Path
 import rlcourse
 from rlcourse import algos
 from rlcourse.core.files import write_atomically
-from rlcourse.navigation.settings import NavSettings
-from rlcourse.teams.settings import TeamSettings
 from rlcourse.debug.compare_bands import FOLDER, Band
+from rlcourse.navigation.settings import NavSettings
 from rlcourse.runs.curves import Curve
+from rlcourse.teams.settings import TeamSettings
 
 SEEDS = range(2000, 2024)
 NO_BAND = (TeamSettings, NavSettings)

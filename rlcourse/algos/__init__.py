@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import os
+import pkgutil
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -12,29 +13,9 @@ from rlcourse.core.errors import WorkerError, unknown
 if TYPE_CHECKING:
     from rlcourse.runs.run import Run
 
-__all__ = [
-    "a2c",
-    "a3c",
-    "dagger",
-    "ddpg",
-    "dqn",
-    "gail",
-    "iql",
-    "maddpg",
-    "nav_a3c",
-    "ppo",
-    "reinforce",
-    "sac",
-    "sac_v1",
-    "td3",
-    "trpo",
-]
-
-NAMES = (
-    *("reinforce", "a2c", "trpo", "ppo"),
-    *("dqn", "ddpg", "td3", "sac-v1", "sac", "iql", "maddpg"),
-    *("a3c", "nav-a3c", "dagger", "gail"),
-)
+# Every file here is an algorithm, so adding one changes no list.
+__all__ = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "sweeps"]
+NAMES = tuple(name.replace("_", "-") for name in __all__)
 
 
 def known_name(algo: str) -> str:

@@ -14,17 +14,19 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from rlcourse.core.agent import ActorCritic
 from rlcourse.core.events import Compared, Observer, Synced
-from rlcourse.core.optim import adam, descend, set_learning_rate
+from rlcourse.core.networks import ActorCritic
+from rlcourse.core.optim import adam, clipped_gradient_step, set_learning_rate
 from rlcourse.core.returns import (
+    AdvantageEstimator,
+    ValueLoss,
     advantages_and_targets,
     gae,
     same_shape,
     squared_error,
     standardize,
 )
-from rlcourse.core.rollouts import Rollout, collect_steps
+from rlcourse.core.rollouts import CollectSteps, collect_steps
 from rlcourse.core.settings import Settings, setting
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
@@ -34,6 +36,8 @@ __all__ = ["Config", "actor_loss", "train"]
 
 @dataclass(frozen=True, kw_only=True)
 class Config(Settings):
+    INSTRUMENT = "kl_trace"
+
     rollout_steps: int = setting(16, "Steps of each env in a batch.", at_least=1, at_most=100_000)
     learning_rate: float = setting(1e-3, "The actor's first step size.", above=0)
     critic_learning_rate: float = setting(3e-3, "The critic's first step size.", above=0)
@@ -65,15 +69,16 @@ def actor_loss(log_prob: Tensor, advantage: Tensor, entropy: Tensor, weight: flo
 def train(
     config: Config,
     *,
-    policy_loss: Callable[..., Tensor] = actor_loss,
-    value_loss: Callable[..., Tensor] = squared_error,
-    advantages: Callable[..., Tensor] = gae,
-    collect: Callable[..., Rollout] = collect_steps,
+    policy_loss: Callable[[Tensor, Tensor, Tensor, float], Tensor] = actor_loss,
+    value_loss: ValueLoss = squared_error,
+    advantages: AdvantageEstimator = gae,
+    collect: CollectSteps = collect_steps,
     observe: Observer | None = None,
     progress: bool = True,
 ) -> Run:
     """Train with A2C. Each rule can be swapped for a function that takes the same arguments."""
-    with Training("a2c", config, progress, ActorCritic) as training:
+    vectorize = collect is collect_steps  # which marks a vector env's reset steps
+    with Training("a2c", config, progress, ActorCritic, vectorize=vectorize) as training:
         actor, critic = training.agent.actor, training.agent.critic
         actor_optimizer = adam(actor, config.learning_rate)
         critic_optimizer = adam(critic, config.critic_learning_rate)
@@ -101,8 +106,8 @@ def train(
                 "entropy": entropy.mean(),
             }
             limit = config.max_grad_norm
-            step["actor_grad"] = descend(actor_optimizer, step["policy_loss"], limit)
-            step["critic_grad"] = descend(critic_optimizer, step["value_loss"], limit)
+            step["actor_grad"] = clipped_gradient_step(actor_optimizer, step["policy_loss"], limit)
+            step["critic_grad"] = clipped_gradient_step(critic_optimizer, step["value_loss"], limit)
             if observe:
                 observe(Compared.after_step(actor, batch, dist))
             training.log(step)

@@ -14,20 +14,27 @@ in between. That depends on timing: with several workers, one seed does not give
 
 import contextlib
 import copy
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rlcourse.algos.a2c import actor_loss
-from rlcourse.core.agent import ActorCritic
 from rlcourse.core.errors import UsageError
 from rlcourse.core.events import Applied, Observer, Received
-from rlcourse.core.returns import advantages_and_targets, gae, squared_error
-from rlcourse.core.rollouts import Rollout, collect_steps
+from rlcourse.core.networks import ActorCritic
+from rlcourse.core.returns import (
+    AdvantageEstimator,
+    ValueLoss,
+    advantages_and_targets,
+    gae,
+    squared_error,
+)
+from rlcourse.core.rollouts import CollectSteps, Rollout, collect_steps
 from rlcourse.core.settings import Settings, setting
 from rlcourse.parallel.gradients import (
     Gradients,
@@ -38,7 +45,7 @@ from rlcourse.parallel.gradients import (
     named_gradients,
     named_weights,
 )
-from rlcourse.parallel.replica import Outpost
+from rlcourse.parallel.replica import Replica
 from rlcourse.parallel.shared import Shared
 from rlcourse.parallel.workers import MAX_WORKERS, start_workers
 from rlcourse.runs.run import Run
@@ -47,6 +54,15 @@ from rlcourse.runs.training import Training
 __all__ = ["Config", "rmsprop_step", "train"]
 
 Figures = dict[str, float]
+
+# The types of the rules that `train` lets you swap.
+PolicyLoss = Callable[[Tensor, Tensor, Tensor, float], Tensor]
+Sync = Callable[[nn.Module, Mapping[str, np.ndarray]], None]
+Send = Callable[[nn.Module], Gradients]
+Accumulate = Callable[[Gradients, Gradients, float], None]
+Receive = Callable[[nn.Module, Gradients], None]
+HandOver = Callable[[nn.Module, nn.Module], None]
+RMSProp = Callable[[Tensor, Tensor, Tensor, float], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +78,7 @@ class WorkerSettings(Settings):
     )
     address: str = setting("", "A Ray cluster's address. Without one, Ray starts here.")
     apply_every: int = setting(2, "Rollouts in an update.", at_least=1, at_most=1000)
-    rollout_steps: int = setting(16, "Steps of each env in a rollout.", at_least=1, at_most=100_000)
+    rollout_steps: int = setting(16, "Rules of each env in a rollout.", at_least=1, at_most=100_000)
     learning_rate: float = setting(7e-4, "The actor's first step size.", above=0)
     anneal: bool = setting(True, "Lower the learning rates to 0, by the steps of all workers.")
     lam: float = setting(0.95, "GAE's lambda. 1 gives n-step returns.", at_least=0, at_most=1)
@@ -119,20 +135,20 @@ def rmsprop_step(
     weight.addcdiv_(grad, average.sqrt() + eps, value=-learning_rate)
 
 
-class Steps(NamedTuple):
+class Rules(NamedTuple):
     """The settings and the rules, and the two steps that every mode takes with them."""
 
     config: WorkerSettings
-    policy_loss: Callable[..., Tensor]
-    value_loss: Callable[..., Tensor]
-    advantages: Callable[..., Tensor]
-    collect: Callable[..., Rollout]
-    sync: Callable[..., None]
-    send: Callable[..., Gradients]
-    accumulate: Callable[..., None]
-    receive: Callable[..., None]
-    hand_over: Callable[..., None]
-    rmsprop: Callable[..., None]
+    policy_loss: PolicyLoss
+    value_loss: ValueLoss
+    advantages: AdvantageEstimator
+    collect: CollectSteps
+    sync: Sync
+    send: Send
+    accumulate: Accumulate
+    receive: Receive
+    hand_over: HandOver
+    rmsprop: RMSProp
 
     def backward(self, agent: ActorCritic, rollout: Rollout, weight: float = 1.0) -> Figures:
         """Add `weight` times the rollout's gradient to `.grad`.
@@ -169,76 +185,77 @@ class Steps(NamedTuple):
         return figures | {"learning_rate": config.learning_rate * share_left}
 
 
-def _sender(steps: Steps, outpost: Outpost, number: int) -> Generator[Any, Any, None]:
+def _sender(rules: Rules, replica: Replica, number: int) -> Generator[Any, Any, None]:
     """A worker that answers weights with a rollout, or with its gradient."""
-    with contextlib.closing(outpost.open(number)) as own:
+    with contextlib.closing(replica.open(number)) as own:
         weights, normalizer = yield
         while True:
-            steps.sync(own.agent, weights)
+            rules.sync(own.agent, weights)
             own.follow(normalizer)
-            rollout = steps.collect(own.envs, own.agent, steps.config.rollout_steps)
+            rollout = rules.collect(own.envs, own.agent, rules.config.rollout_steps)
             message: Any
-            if steps.config.mode == "data":
+            if rules.config.mode == "data":
                 message, figures = [field.numpy() for field in rollout], {}
             else:
                 own.agent.zero_grad()
-                figures = steps.backward(own.agent, rollout)
-                message = steps.send(own.agent)
-            weights, normalizer = yield own.news(), message, rollout.reward.numel(), figures
+                figures = rules.backward(own.agent, rollout)
+                message = rules.send(own.agent)
+            weights, normalizer = yield own.report(), message, int(rollout.valid.sum()), figures
 
 
 def _hogwild(
-    steps: Steps, outpost: Outpost, number: int, shared: Shared
+    rules: Rules, replica: Replica, number: int, shared: Shared
 ) -> Generator[Any, Any, None]:
     """A worker that makes an update by itself, and answers only with the record of it."""
-    config = steps.config
-    with contextlib.closing(outpost.open(number)) as own:
+    config = rules.config
+    with contextlib.closing(replica.open(number)) as own:
         common = shared.view(own.agent)
         normalizer = yield
         while True:
             version, step = int(shared.updates.sum()), int(shared.steps.sum())
-            steps.sync(own.agent, named_weights(common))
+            rules.sync(own.agent, named_weights(common))
             own.follow(normalizer)
             rows = []
             for _ in range(config.apply_every):
-                rollout = steps.collect(own.envs, own.agent, config.rollout_steps)
-                rows.append(steps.backward(own.agent, rollout, 1 / config.apply_every))
-            steps.hand_over(own.agent, common)
+                rollout = rules.collect(own.envs, own.agent, config.rollout_steps)
+                rows.append(rules.backward(own.agent, rollout, 1 / config.apply_every))
+            rules.hand_over(own.agent, common)
             staleness = int(shared.updates.sum()) - version
-            rows.append(steps.apply(common, shared.square_avg, step))
+            rows.append(rules.apply(common, shared.square_avg, step))
             shared.steps[number] += own.envs.steps
             shared.updates[number] += 1
-            normalizer = yield own.news(), staleness, rows
+            normalizer = yield own.report(), staleness, rows
 
 
 def train(
     config: Config,
     *,
-    policy_loss: Callable[..., Tensor] = actor_loss,
-    value_loss: Callable[..., Tensor] = squared_error,
-    advantages: Callable[..., Tensor] = gae,
-    collect: Callable[..., Rollout] = collect_steps,
-    sync: Callable[..., None] = load_weights,
-    send: Callable[..., Gradients] = named_gradients,
-    accumulate: Callable[..., None] = add_weighted,
-    receive: Callable[..., None] = assign_gradients,
-    hand_over: Callable[..., None] = move_gradients,
-    rmsprop: Callable[..., None] = rmsprop_step,
+    policy_loss: PolicyLoss = actor_loss,
+    value_loss: ValueLoss = squared_error,
+    advantages: AdvantageEstimator = gae,
+    collect: CollectSteps = collect_steps,
+    sync: Sync = load_weights,
+    send: Send = named_gradients,
+    accumulate: Accumulate = add_weighted,
+    receive: Receive = assign_gradients,
+    hand_over: HandOver = move_gradients,
+    rmsprop: RMSProp = rmsprop_step,
     observe: Observer | None = None,
     progress: bool = True,
 ) -> Run:
     """Train with A3C. Each rule can be swapped for a function that takes the same arguments."""
-    steps = Steps(
+    vectorize = collect is collect_steps  # which marks a vector env's reset steps
+    rules = Rules(
         config, policy_loss, value_loss, advantages, collect,
         sync, send, accumulate, receive, hand_over, rmsprop,
     )  # fmt: skip
-    with Training("a3c", config, progress, ActorCritic) as training:
-        put_to_work(training, steps, Outpost(config, training.agent), observe)
+    with Training("a3c", config, progress, ActorCritic, vectorize=vectorize) as training:
+        run_workers(training, rules, Replica(training), observe)
     return training.run()
 
 
-def put_to_work(
-    training: Training[Any], steps: Steps, outpost: Outpost, observe: Observer | None
+def run_workers(
+    training: Training[Any], rules: Rules, replica: Replica, observe: Observer | None
 ) -> None:
     """Start the workers of the chosen mode, and go on until training is over."""
 
@@ -248,14 +265,14 @@ def put_to_work(
         if observe:
             observe(event)
 
-    (_watch if steps.config.mode == "hogwild" else _learn)(training, steps, outpost, tell)
+    (_watch if rules.config.mode == "hogwild" else _learn)(training, rules, replica, tell)
 
 
-def _learn(training: Training[Any], steps: Steps, outpost: Outpost, tell: Observer) -> None:
+def _learn(training: Training[Any], rules: Rules, replica: Replica, tell: Observer) -> None:
     """The learner of the data and gradient modes. Only it changes the weights."""
-    agent, config = training.agent, steps.config
+    agent, config = training.agent, rules.config
     square_avg = {name: torch.zeros_like(p) for name, p in agent.named_parameters()}
-    work = partial(_sender, steps, outpost)
+    work = partial(_sender, rules, replica)
     with start_workers(config.backend, config.workers, work, address=config.address) as workers:
         given: dict[int, int] = {}  # the version of the weights that each busy worker has
 
@@ -270,41 +287,41 @@ def _learn(training: Training[Any], steps: Steps, outpost: Outpost, tell: Observ
             total: Gradients = {}
             for _ in range(config.apply_every):
                 occupy(version)
-                number, (news, message, count, figures) = workers.answer()
-                news.tell(training)
+                number, (report, message, count, figures) = workers.answer()
+                report.add_to(training)
                 grads = None if config.mode == "data" else message
                 tell(Received(number, version - given.pop(number), count, grads))
                 if grads is None:
                     rollouts.append([torch.tensor(x, device=agent.device) for x in message])
                 else:
-                    steps.accumulate(total, grads, count)
+                    rules.accumulate(total, grads, count)
                     size, rows = size + count, [*rows, figures]
 
             if rollouts:
                 if config.workers > 1:  # this update is long; a lone worker stays on-policy
                     occupy(version)
                 joined = Rollout(*(torch.cat(same, dim=1) for same in zip(*rollouts, strict=True)))
-                rows = [steps.backward(agent, joined)]
+                rows = [rules.backward(agent, joined)]
             else:
                 mean = {name: g if g is None else g / size for name, g in total.items()}
-                steps.receive(agent, mean)
+                rules.receive(agent, mean)
             tell(Applied(agent))
-            training.log(*rows, steps.apply(agent, square_avg, step))
+            training.log(*rows, rules.apply(agent, square_avg, step))
 
 
-def _watch(training: Training[Any], steps: Steps, outpost: Outpost, tell: Observer) -> None:
+def _watch(training: Training[Any], rules: Rules, replica: Replica, tell: Observer) -> None:
     """Hogwild has no learner. The caller's process only keeps the record."""
-    agent, config = training.agent, steps.config
+    agent, config = training.agent, rules.config
     shared = Shared(agent, config.workers)
-    common, work = shared.view(agent), partial(_hogwild, steps, outpost)
+    common, work = shared.view(agent), partial(_hogwild, rules, replica)
     with start_workers(config.backend, config.workers, work, shared) as workers:
         idle = list(range(config.workers))
         for _ in training.updates():
             for number in idle:
                 workers.ask(number, copy.copy(agent.normalizer))
-            number, (news, staleness, rows) = workers.answer()
+            number, (report, staleness, rows) = workers.answer()
             idle = [number]
-            news.tell(training)
-            tell(Received(number, staleness, news.steps))
+            report.add_to(training)
+            tell(Received(number, staleness, report.steps))
             training.log(*rows)
             load_weights(agent, named_weights(common))

@@ -9,7 +9,6 @@ learner's. The diffidence decays, so the labels come to lie where the learner's 
 Behaviour cloning is the same loop with a diffidence of 1.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,18 +20,17 @@ from torch import Tensor
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.events import Observer
-from rlcourse.navigation.agent import NavAgent
-from rlcourse.navigation.settings import HISTORY, NavSettings
-from rlcourse.core.optim import adam, descend, set_learning_rate
+from rlcourse.core.optim import adam, clipped_gradient_step, set_learning_rate
 from rlcourse.core.returns import same_shape
 from rlcourse.core.settings import MAX_BATCH, setting
+from rlcourse.imitation.labels import Aggregate, Ask, Labelled, Swap, Teacher, examples, inputs
+from rlcourse.navigation.agent import NavAgent
 from rlcourse.navigation.batch import NavBatch
-from rlcourse.imitation.labels import Aggregate, Ask, Labelled, Teacher, examples, inputs
-from rlcourse.navigation.scene import oracle
+from rlcourse.navigation.runs import NavTraining
+from rlcourse.navigation.scene import Scene, oracle
 from rlcourse.navigation.scores import score
+from rlcourse.navigation.settings import HISTORY, NavSettings
 from rlcourse.runs.run import Run
-from rlcourse.runs.training import Training
-from rlcourse.navigation.transfer import new_navigator
 
 __all__ = ["Config", "diffidence", "imitation_loss", "policy_similarity", "swap_pair", "train"]
 
@@ -128,17 +126,16 @@ def walk(
 def train(
     config: Config,
     *,
-    expert: Callable[..., np.ndarray] = oracle,
-    schedule: Callable[..., float] = diffidence,
-    policy_loss: Callable[..., Tensor] = imitation_loss,
-    similarity: Callable[..., Tensor] = policy_similarity,
-    swap: Callable[..., tuple[np.ndarray, ...]] = swap_pair,
+    expert: Callable[[Scene, int], np.ndarray] = oracle,
+    schedule: Callable[[int, float], float] = diffidence,
+    policy_loss: Callable[[Tensor, Tensor], Tensor] = imitation_loss,
+    similarity: Callable[[Tensor, Tensor], Tensor] = policy_similarity,
+    swap: Swap = swap_pair,
     observe: Observer | None = None,
     progress: bool = True,
 ) -> Run:
     """Train with DAgger. Each rule can be swapped for a function that takes the same arguments."""
-    smashnet = functools.partial(new_navigator, config)
-    with Training("dagger", config, progress, smashnet, value_head=False) as training:
+    with NavTraining("dagger", config, progress, value_head=False) as training:
         agent, envs, tasks = training.agent, training.envs, training.envs.tasks
         agent.mixes_scenes = True
         if config.starts:
@@ -171,7 +168,7 @@ def train(
             for batch in batches:
                 logits = agent(agent.prepare(inputs(tasks, batch, rng)))
                 loss = policy_loss(logits, torch.tensor(batch["label"], device=agent.device))
-                grad = descend(optimizer, loss, config.max_grad_norm)
+                grad = clipped_gradient_step(optimizer, loss, config.max_grad_norm)
                 log.append({"policy_loss": loss.detach(), "actor_grad": grad})
             # The log reads a whole update from the device at once, so these two go there as well.
             alike, chance = torch.tensor([cosine, beta], device=agent.device)

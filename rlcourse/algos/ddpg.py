@@ -14,21 +14,21 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rlcourse.core.events import Observer
-from rlcourse.core.networks import frozen_copy
-from rlcourse.core.optim import adam, minimize, set_learning_rate
-from rlcourse.core.q_agents import DeterministicAgent
-from rlcourse.core.replay import Replay, Transitions, collect_step, prepared
-from rlcourse.core.returns import one_step_target, squared_error
-from rlcourse.core.schedule import ReplaySettings, Schedule
-from rlcourse.core.settings import EnvSource, setting
-from rlcourse.core.targets import update_target
+from rlcourse.core.optim import adam, gradient_step, set_learning_rate
+from rlcourse.core.q_networks import DeterministicAgent
+from rlcourse.core.replay import CollectStep, Replay, Transitions, collect_step, prepared
+from rlcourse.core.returns import TargetRule, ValueLoss, one_step_target, squared_error
+from rlcourse.core.settings import EnvSource, ReplaySettings, setting
+from rlcourse.core.targets import Schedule, TargetUpdate, frozen_copy, update_target
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
 
 __all__ = ["Config", "deterministic_loss", "ornstein_uhlenbeck", "train"]
+
+PolicyLoss = Callable[[nn.Module, nn.Module, Tensor], Tensor]  # actor, critic, obs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,12 +77,12 @@ def deterministic_loss(
 def train(
     config: Config,
     *,
-    next_noise: Callable[..., Tensor] = ornstein_uhlenbeck,
-    targets: Callable[..., Tensor] = one_step_target,
-    value_loss: Callable[..., Tensor] = squared_error,
-    policy_loss: Callable[..., Tensor] = deterministic_loss,
-    update_targets: Callable[..., None] = update_target,
-    collect: Callable[..., Transitions] = collect_step,
+    next_noise: Callable[[Tensor, float, float], Tensor] = ornstein_uhlenbeck,
+    targets: TargetRule = one_step_target,
+    value_loss: ValueLoss = squared_error,
+    policy_loss: PolicyLoss = deterministic_loss,
+    update_targets: TargetUpdate = update_target,
+    collect: CollectStep = collect_step,
     make_replay: Callable[[int], Replay[Transitions]] = Replay,
     observe: Observer | None = None,
     progress: bool = True,
@@ -105,7 +105,7 @@ def train(
 
             for _ in range(config.learn_every):
                 obs = agent.prepare(envs.obs, learn=True)
-                noise[envs.starting] = 0  # a new episode owes nothing to the last one
+                noise[envs.ended] = 0  # a new episode owes nothing to the last one
                 noise = next_noise(noise, theta, config.noise_std)
                 with torch.no_grad():
                     action = (actor(obs) + noise).clamp(-1, 1)
@@ -120,10 +120,10 @@ def train(
                     y = targets(batch.reward, next_value, batch.terminated, config.gamma)
                 q = critic(batch.obs, batch.action)
                 critic_loss = value_loss(q, y)
-                minimize(critic_optimizer, critic_loss)
+                gradient_step(critic_optimizer, critic_loss)
 
                 actor_loss = policy_loss(actor, critic, batch.obs)
-                minimize(actor_optimizer, actor_loss)
+                gradient_step(actor_optimizer, actor_loss)
 
                 schedule.move_targets(update_targets, source=agent, target=target)
                 training.log_step(value_loss=critic_loss, q=q, policy_loss=actor_loss)

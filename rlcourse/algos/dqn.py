@@ -8,25 +8,29 @@ where Q' is a slow copy of Q. Double Q (van Hasselt et al., 2016) lets Q choose 
 that one network's lucky error is not both picked and believed.
 """
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from rlcourse.core.devices import as_array, onto
 from rlcourse.core.events import Observer
-from rlcourse.core.host_policy import HostQ
-from rlcourse.core.lookahead import Lookahead
-from rlcourse.core.networks import frozen_copy
-from rlcourse.core.optim import adam, descend, set_learning_rate
-from rlcourse.core.q_agents import QAgent
-from rlcourse.core.replay import Replay, Transitions, collect_step, prepared
-from rlcourse.core.returns import one_step_target, same_shape, squared_error
-from rlcourse.core.schedule import ReplaySettings, Schedule
-from rlcourse.core.settings import setting
-from rlcourse.core.targets import update_target
+from rlcourse.core.optim import adam, clipped_gradient_step, set_learning_rate
+from rlcourse.core.q_networks import QAgent
+from rlcourse.core.replay import (
+    CollectStep,
+    NStepTransitions,
+    Replay,
+    Transitions,
+    collect_step,
+    prepared,
+)
+from rlcourse.core.returns import TargetRule, ValueLoss, one_step_target, same_shape, squared_error
+from rlcourse.core.settings import ReplaySettings, setting
+from rlcourse.core.targets import Schedule, TargetUpdate, frozen_copy, update_target
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
 
@@ -36,6 +40,8 @@ __all__ = ["Config", "best_value", "epsilon_at", "epsilon_greedy", "taken_value"
 @dataclass(frozen=True, kw_only=True)
 class QSettings(ReplaySettings):
     """What DQN shares with independent Q-learners."""
+
+    ACTIONS = ("discrete",)
 
     learn_every: int = setting(4, "Steps of each env in a round.", at_least=1, at_most=100_000)
     target_every: int = setting(250, "Gradient steps between target updates.", at_least=1)
@@ -83,12 +89,9 @@ def epsilon_at(step: int, last: float, decay_steps: float) -> float:
 
 def epsilon_greedy(q: Tensor, epsilon: float) -> Tensor:
     """q [N, A] -> actions [N]. Each env tosses its own coin."""
-    count, choices = q.shape
-    action = as_array(q).argmax(axis=-1)  # on so few numbers, NumPy is quicker than torch
-    for env, (coin, die) in enumerate(torch.rand(count, 2).tolist()):
-        if coin < epsilon:
-            action[env] = int(die * choices)
-    return onto(q.device, action)
+    greedy = q.argmax(dim=-1)
+    random = torch.randint_like(greedy, q.shape[-1])
+    return torch.where(torch.rand(len(q), device=q.device) < epsilon, random, greedy)
 
 
 def taken_value(q: Tensor, action: Tensor) -> Tensor:
@@ -99,46 +102,74 @@ def taken_value(q: Tensor, action: Tensor) -> Tensor:
 def best_value(target_q: Tensor, chooser_q: Tensor) -> Tensor:
     """What `target_q` says [B] of the action that `chooser_q` likes best. Both are [B, A]."""
     same_shape(target_q=target_q, chooser_q=chooser_q)
-    if chooser_q is target_q:
-        return target_q.amax(dim=-1)
     return taken_value(target_q, chooser_q.argmax(dim=-1))
+
+
+def n_step_transitions(
+    steps: Sequence[Transitions], ended: Sequence[Tensor], gamma: float
+) -> NStepTransitions:
+    """n steps in a row of N envs, as N transitions. Each `ended` [N] marks an episode's last step.
+
+    From the last step back, G_t = r_t + gamma G_(t+1), or only r_t where the episode ended. After
+    a time limit the sum is shorter, and still bootstraps. The later actions are not corrected for,
+    so the values lean to those of the exploring policy.
+    """
+    _, _, reward, next_obs, terminated = steps[-1]
+    discount = torch.full_like(reward, gamma)
+    for t in reversed(range(len(steps) - 1)):
+        step, stop = steps[t], ended[t]
+        reward = torch.where(stop, step.reward, step.reward + gamma * reward)
+        discount = torch.where(stop, gamma, gamma * discount)
+        next_obs = torch.where(stop[:, None], step.next_obs, next_obs)
+        terminated = torch.where(stop, step.terminated, terminated)
+    return NStepTransitions(steps[0].obs, steps[0].action, reward, next_obs, terminated, discount)
 
 
 def train(
     config: Config,
     *,
-    explore: Callable[..., Tensor] = epsilon_greedy,
-    prediction: Callable[..., Tensor] = taken_value,
-    next_values: Callable[..., Tensor] = best_value,
-    targets: Callable[..., Tensor] = one_step_target,
-    value_loss: Callable[..., Tensor] = squared_error,
-    update_targets: Callable[..., None] = update_target,
-    collect: Callable[..., Transitions] = collect_step,
+    explore: Callable[[Tensor, float], Tensor] = epsilon_greedy,
+    prediction: Callable[[Tensor, Tensor], Tensor] = taken_value,
+    next_values: Callable[[Tensor, Tensor], Tensor] = best_value,
+    targets: TargetRule = one_step_target,
+    value_loss: ValueLoss = squared_error,
+    update_targets: TargetUpdate = update_target,
+    collect: CollectStep = collect_step,
     make_replay: Callable[[int], Replay] = Replay,
     observe: Observer | None = None,
     progress: bool = True,
 ) -> Run:
     """Train with DQN. Each rule can be swapped for a function that takes the same arguments."""
-    with Training("dqn", config, progress, QAgent, dueling=config.dueling) as training:
+    vectorize = collect is collect_step  # yours may not expect a vector env's reset steps
+    with Training(
+        "dqn", config, progress, QAgent, vectorize=vectorize, dueling=config.dueling
+    ) as training:
         agent, envs = training.agent, training.envs
         online, target = agent.q, frozen_copy(agent)
-        acting = HostQ(online, len(envs))  # the online network itself, but quicker on a few rows
         optimizer = adam(agent, config.learning_rate)
         replay, schedule = make_replay(config.capacity), Schedule(config, observe)
-        lookahead = Lookahead(config.n_steps, config.gamma)
+        window: deque[tuple[Transitions, Tensor, Tensor]] = deque(maxlen=config.n_steps)
         decay_steps = config.explore_share * config.steps
 
         for share_left in training.updates():
             if config.anneal:
                 set_learning_rate(optimizer, config.learning_rate * share_left)
 
-            with torch.no_grad():
-                for _ in range(config.learn_every):
-                    epsilon = epsilon_at(envs.steps, config.epsilon, decay_steps)
-                    q = acting(agent.normalized(envs.obs, learn=True))
-                    action = explore(q, 1.0 if schedule.warming_up(envs.steps) else epsilon)
-                    rows = collect(envs, agent, action)
-                    replay.add(rows if config.n_steps == 1 else lookahead.push(rows, envs.starting))
+            for _ in range(config.learn_every):
+                epsilon = epsilon_at(envs.steps, config.epsilon, decay_steps)
+                with torch.no_grad():
+                    q = online(agent.prepare(envs.obs, learn=True))
+                action = explore(q, 1.0 if schedule.warming_up(envs.steps) else epsilon)
+                real = torch.tensor(np.flatnonzero(~envs.resetting), device=q.device)
+                step = collect(envs, agent, action)
+
+                window.append((step, torch.tensor(envs.ended, device=q.device), real))
+                if len(window) == config.n_steps:
+                    steps, ended, (real, *_) = zip(*window, strict=True)
+                    rows = (
+                        n_step_transitions(steps, ended, config.gamma) if len(steps) > 1 else step
+                    )
+                    replay.add(type(rows)(*(field[real] for field in rows)))
 
             for _ in schedule.gradient_steps(envs.steps, len(replay)):
                 batch = prepared(replay.sample(config.batch_size), agent)
@@ -150,7 +181,7 @@ def train(
                     y = targets(batch.reward, next_value, batch.terminated, gamma)
                 q = prediction(online(batch.obs), batch.action)
                 loss = value_loss(q, y)
-                norm = descend(optimizer, loss, config.max_grad_norm)
+                norm = clipped_gradient_step(optimizer, loss, config.max_grad_norm)
 
                 schedule.move_targets(update_targets, source=agent, target=target)
                 training.log_step(value_loss=loss, q=q, critic_grad=norm)

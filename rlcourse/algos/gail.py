@@ -7,38 +7,49 @@ A critic D learns to score the expert's state-action pairs above the agent's, by
 and PPO learns from its standardised score as the reward. In code D is the `discriminator`, because
 `agent.critic` is PPO's value network.
 
-Each worker (gail_worker.py) copies the global agent and critic, plays, and trains both copies. What
-it changed is added to the global weights. None waits, so with several, a seed does not fix the run.
+Each worker copies the global agent and critic, plays, and trains both copies. What it changed is
+added to the global weights. None waits, so with several, a seed does not fix the run.
 """
 
+import contextlib
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcourse.algos.gail_worker import Steps, worker
-from rlcourse.algos.ppo import clipped_loss
-from rlcourse.core.agent import ActorCritic
-from rlcourse.imitation.discriminators import new_discriminator
+from rlcourse.algos.ppo import clipped_loss, minibatch_indices
 from rlcourse.core.errors import UsageError
-from rlcourse.core.events import Merged, Observer
-from rlcourse.navigation.settings import NAVIGATION, NavSettings
-from rlcourse.core.returns import gae, same_shape, squared_error, standardize
-from rlcourse.core.rollouts import Rollout, collect_steps
+from rlcourse.core.events import Compared, Merged, Observer, Synced
+from rlcourse.core.networks import ActorCritic
+from rlcourse.core.optim import clipped_gradient_step, gradient_step, set_learning_rate
+from rlcourse.core.returns import (
+    AdvantageEstimator,
+    ValueLoss,
+    advantages_and_targets,
+    gae,
+    same_shape,
+    squared_error,
+    standardize,
+)
+from rlcourse.core.rollouts import CollectSteps, Rollout, collect_steps
 from rlcourse.core.settings import setting
-from rlcourse.parallel.gradients import load_weights, named_weights
-from rlcourse.parallel.replica import Outpost
-from rlcourse.parallel.workers import MAX_WORKERS, start_workers
+from rlcourse.core.targets import frozen_copy
+from rlcourse.envs.ids import NAVIGATION
 from rlcourse.imitation.demonstrations import Demonstrations
-from rlcourse.imitation.experts import find_demonstrations
+from rlcourse.imitation.discriminators import Discriminator, new_discriminator
+from rlcourse.imitation.experts import expert_batches, find_demonstrations, from_env
+from rlcourse.navigation.runs import NavTraining
+from rlcourse.navigation.settings import NavSettings
+from rlcourse.parallel.gradients import load_weights, named_weights
+from rlcourse.parallel.replica import Replica
+from rlcourse.parallel.workers import MAX_WORKERS, start_workers
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
-from rlcourse.navigation.transfer import new_navigator
 
 __all__ = [
     "Config",
@@ -52,6 +63,7 @@ __all__ = [
 ]
 
 Weights = Mapping[str, np.ndarray]
+Figures = dict[str, Tensor]  # scalars, which stay on the device until the cycle ends
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +89,7 @@ class Config(NavSettings):
     normalize_obs: bool = setting(True, "Standardise observations by running statistics.")
     gamma: float = setting(0.9, "Discount.", at_least=0, at_most=1)
     num_envs: int = setting(16, "Copies of the env, stepped together.", at_least=1, at_most=4096)
-    rollout_steps: int = setting(16, "Steps of each env in a rollout.", at_least=1, at_most=100_000)
+    rollout_steps: int = setting(16, "Rules of each env in a rollout.", at_least=1, at_most=100_000)
     epochs: int = setting(1, "PPO's passes over each rollout.", at_least=1)
     minibatch_size: int = setting(256, "Transitions in a step of PPO.", at_least=1)
     learning_rate: float = setting(3e-3, "The agent's first step size.", above=0)
@@ -157,19 +169,145 @@ def merge_changes(current: Weights, before: Weights, after: Weights) -> Weights:
     return {name: weight + (after[name] - before[name]) for name, weight in current.items()}
 
 
+class Rules(NamedTuple):
+    """The settings and the rules, and what a worker does with them to its own networks."""
+
+    config: Config
+    critic_loss: Callable[[Tensor, Tensor], Tensor]
+    clip_critic: Callable[[nn.Module, float], None]
+    penalty: Callable[[nn.Module, Tensor, Tensor, Tensor], Tensor]
+    reward: Callable[[Tensor, Tensor, float], Tensor]
+    policy_loss: Callable[[Tensor, Tensor, Tensor, float], Tensor]
+    value_loss: ValueLoss
+    advantages: AdvantageEstimator
+    collect: CollectSteps
+
+    def fit_critic(
+        self, discriminator: nn.Module, optimizer: Any, expert: Tensor, agent: Tensor
+    ) -> Figures:
+        """One gradient step on the pairs [B, D] of each side."""
+        config, scores = self.config, discriminator(torch.cat([expert, agent]))
+        expert_score, agent_score = scores.split([len(expert), len(agent)])
+        loss = self.critic_loss(expert_score, agent_score)
+        if config.critic == "wasserstein":
+            # Without it the critic spends its weights on the pairs that are easiest to tell apart.
+            loss = loss + config.score_penalty * scores.square().mean()
+        if config.critic == "gradient-penalty":
+            share = torch.rand(len(agent), device=agent.device)
+            loss = loss + config.slope_penalty * self.penalty(discriminator, expert, agent, share)
+        gradient_step(optimizer, loss)
+        if config.clips:
+            self.clip_critic(discriminator, config.weight_clip)
+        gap = expert_score.mean() - agent_score.mean()
+        return {"critic_loss": loss.detach(), "score_gap": gap.detach()}
+
+    def improve(
+        self, agent: Any, optimizer: Any, rollout: Rollout, observe: Observer | None
+    ) -> list[Figures]:
+        """PPO. The old policy is the one just copied, whose log-probabilities are in the rollout.
+
+        The advantages are not standardised, as the reward already is. With a critic that has
+        nothing to say, that would blow the value's errors up into a signal.
+        """
+        config, batch, rows = self.config, rollout.flatten(), []
+        advantage, target = advantages_and_targets(
+            rollout, agent.critic, self.advantages, config.gamma, config.lam
+        )
+        if observe:
+            old = frozen_copy(agent)  # only for the exact KL
+            observe(Synced(agent))
+        for epoch in range(config.epochs):
+            for index in minibatch_indices(len(target), config.minibatch_size):
+                obs, old_log_prob = batch.obs[index], batch.log_prob[index]
+                dist = agent.actor(obs)
+                log_prob = dist.log_prob(batch.action[index])
+                if observe:
+                    seen = old_log_prob, log_prob, old.actor(obs), dist
+                    observe(Compared(*seen, epoch=epoch, clip=config.clip))
+                policy = self.policy_loss(log_prob, old_log_prob, advantage[index], config.clip)
+                value = self.value_loss(agent.critic(obs), target[index])
+                entropy = dist.entropy().mean()
+                loss = policy + 0.5 * value - config.entropy_weight * entropy
+                clipped_gradient_step(optimizer, loss, config.max_grad_norm)
+                row = {"policy_loss": policy, "value_loss": value, "entropy": entropy}
+                rows.append({name: x.detach() for name, x in row.items()})
+        return rows
+
+
+def _rmsprop(module: nn.Module) -> torch.optim.Optimizer:
+    """Adam with no momentum, which would keep each side chasing where the other used to be."""
+    return torch.optim.Adam(module.parameters(), betas=(0.0, 0.99), eps=1e-5, fused=True)
+
+
+def _endless(rollout: Rollout) -> Rollout:
+    """Every ending as a time-out, so that the value goes on from the last observation."""
+    ended = rollout.terminated | rollout.truncated
+    return rollout._replace(terminated=torch.zeros_like(ended), truncated=ended)
+
+
+def _read(rows: list[Figures]) -> list[dict[str, float]]:
+    """As numbers. Each read waits for the device, so there is one for all of them."""
+    values = iter(torch.stack([x.reshape(()) for row in rows for x in row.values()]).tolist())
+    return [{name: next(values) for name in row} for row in rows]
+
+
+def worker(
+    rules: Rules,
+    replica: Replica,
+    discriminator: Discriminator,
+    demonstrations: Demonstrations | None,
+    observe: Observer | None,
+    number: int,
+) -> Generator[Any, Any, None]:
+    """Answers the global weights with its own, after playing, fitting the critic, and PPO."""
+    config = rules.config
+    with contextlib.closing(replica.open(number)) as own:
+        agent, envs, seed = own.agent, own.envs, [config.seed, 5, number]
+        discriminator = copy.deepcopy(discriminator).to(agent.device)
+        both = nn.ModuleDict({"agent": agent, "discriminator": discriminator})
+        examples = expert_batches(demonstrations, agent, envs, config.rollout_steps, seed)
+        optimizer, critic_optimizer = _rmsprop(agent), _rmsprop(discriminator)
+        weights, normalizer, share_left = yield
+        while True:
+            load_weights(both, weights)
+            own.follow(normalizer)
+            set_learning_rate(optimizer, config.learning_rate * share_left)
+            set_learning_rate(critic_optimizer, config.critic_learning_rate * share_left)
+            rollout = rules.collect(envs, agent, config.rollout_steps)
+
+            rows, score = [], torch.ones_like(rollout.reward)
+            if config.critic != "constant":
+                # As the env got them. An action past its bounds would give the agent away.
+                action = from_env(agent, agent.to_env(rollout.action.flatten(0, 1)))
+                played = rollout.obs.flatten(0, 1), action
+                for _ in range(config.critic_steps):
+                    # Both anew at each step: with pixels, making the pairs is part of the critic.
+                    expert, pairs = (discriminator.pairs(*x) for x in (next(examples), played))
+                    rows.append(rules.fit_critic(discriminator, critic_optimizer, expert, pairs))
+                with torch.no_grad():
+                    score = discriminator(discriminator.pairs(*played)).view_as(score)
+
+            reward = rules.reward(score, rollout.reward, config.task_weight)
+            rollout = rollout._replace(reward=reward)
+            if not config.see_endings:
+                rollout = _endless(rollout)
+            rows += rules.improve(agent, optimizer, rollout, observe)
+            weights, normalizer, share_left = yield own.report(), named_weights(both), _read(rows)
+
+
 def train(
     config: Config,
     *,
     demonstrations: Demonstrations | None = None,
-    critic_loss: Callable[..., Tensor] | None = None,
-    clip_critic: Callable[..., None] = clip_weights,
-    penalty: Callable[..., Tensor] = gradient_penalty,
-    reward: Callable[..., Tensor] = imitation_reward,
-    merge: Callable[..., Weights] = merge_changes,
-    policy_loss: Callable[..., Tensor] = clipped_loss,
-    value_loss: Callable[..., Tensor] = squared_error,
-    advantages: Callable[..., Tensor] = gae,
-    collect: Callable[..., Rollout] = collect_steps,
+    critic_loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+    clip_critic: Callable[[nn.Module, float], None] = clip_weights,
+    penalty: Callable[[nn.Module, Tensor, Tensor, Tensor], Tensor] = gradient_penalty,
+    reward: Callable[[Tensor, Tensor, float], Tensor] = imitation_reward,
+    merge: Callable[[Weights, Weights, Weights], Weights] = merge_changes,
+    policy_loss: Callable[[Tensor, Tensor, Tensor, float], Tensor] = clipped_loss,
+    value_loss: ValueLoss = squared_error,
+    advantages: AdvantageEstimator = gae,
+    collect: CollectSteps = collect_steps,
     observe: Observer | None = None,
     progress: bool = True,
 ) -> Run:
@@ -179,13 +317,15 @@ def train(
     PPO steps of a lone worker, which is always a thread.
     """
     usual_loss = logistic_loss if config.critic == "logistic" else wasserstein_loss
-    steps = Steps(
+    rules = Rules(
         config, critic_loss or usual_loss, clip_critic, penalty, reward,
         policy_loss, value_loss, advantages, collect,
     )  # fmt: skip
-    kind: Any = partial(new_navigator, config) if config.navigates else ActorCritic
+    training: Training[Any] = Training("gail", config, progress, ActorCritic)
+    if config.navigates:
+        training = NavTraining("gail", config, progress)
     backend, inside = ("threads", observe) if config.workers == 1 else (config.backend, None)
-    with Training("gail", config, progress, kind) as training:
+    with training:
         agent = training.agent
         examples = find_demonstrations(config.expert, demonstrations, config, agent, training.envs)
         if config.navigates:
@@ -194,8 +334,8 @@ def train(
         if config.clips:
             clip_critic(discriminator, config.weight_clip)
         both = nn.ModuleDict({"agent": agent, "discriminator": discriminator})
-        outpost = Outpost(config, agent, str(agent.device))
-        work = partial(worker, steps, outpost, discriminator, examples, inside)
+        replica = Replica(training, str(agent.device))
+        work = partial(worker, rules, replica, discriminator, examples, inside)
 
         with start_workers(backend, config.workers, work) as workers:
             given: dict[int, Weights] = {}  # what each busy worker started from
@@ -203,8 +343,8 @@ def train(
                 for idle in set(range(config.workers)) - given.keys():
                     given[idle], share = named_weights(both), share_left if config.anneal else 1.0
                     workers.ask(idle, (given[idle], copy.copy(agent.normalizer), share))
-                number, (news, after, rows) = workers.answer()
-                news.tell(training)
+                number, (report, after, rows) = workers.answer()
+                report.add_to(training)
                 training.log(*rows)
                 load_weights(both, merge(named_weights(both), given.pop(number), after))
                 if config.clips:  # two changes within the limit can add up to one past it

@@ -14,17 +14,15 @@ from torch import Tensor
 
 from rlcourse.algos import dqn
 from rlcourse.core.events import Observer
-from rlcourse.core.networks import frozen_copy
-from rlcourse.core.optim import adam, descend, set_learning_rate
+from rlcourse.core.optim import adam, clipped_gradient_step, set_learning_rate
 from rlcourse.core.replay import AgentTransitions, Replay, Transitions, prepared
-from rlcourse.core.returns import one_step_target, squared_error
-from rlcourse.core.schedule import Schedule
+from rlcourse.core.returns import TargetRule, ValueLoss, one_step_target, squared_error
 from rlcourse.core.settings import EnvSource
-from rlcourse.core.targets import update_target
-from rlcourse.teams.settings import TEAM_ENV, TeamSettings
-from rlcourse.teams.agents import IndependentTeam, collect_team_step
+from rlcourse.core.targets import Schedule, TargetUpdate, frozen_copy, update_target
 from rlcourse.runs.run import Run
-from rlcourse.runs.training import Training
+from rlcourse.teams.agents import CollectTeamStep, IndependentTeam, collect_team_step
+from rlcourse.teams.runs import TeamTraining
+from rlcourse.teams.settings import TEAM_ENV, TeamSettings
 
 __all__ = ["Config", "own_transitions", "train"]
 
@@ -64,19 +62,19 @@ def own_transitions(rows: AgentTransitions) -> Transitions:
 def train(
     config: Config,
     *,
-    explore: Callable[..., Tensor] = dqn.epsilon_greedy,
-    prediction: Callable[..., Tensor] = dqn.taken_value,
-    next_values: Callable[..., Tensor] = dqn.best_value,
-    targets: Callable[..., Tensor] = one_step_target,
-    value_loss: Callable[..., Tensor] = squared_error,
-    update_targets: Callable[..., None] = update_target,
-    collect: Callable[..., list[AgentTransitions]] = collect_team_step,
+    explore: Callable[[Tensor, float], Tensor] = dqn.epsilon_greedy,
+    prediction: Callable[[Tensor, Tensor], Tensor] = dqn.taken_value,
+    next_values: Callable[[Tensor, Tensor], Tensor] = dqn.best_value,
+    targets: TargetRule = one_step_target,
+    value_loss: ValueLoss = squared_error,
+    update_targets: TargetUpdate = update_target,
+    collect: CollectTeamStep = collect_team_step,
     make_replay: Callable[[int], Replay[Transitions]] = Replay,
     observe: Observer | None = None,
     progress: bool = True,
 ) -> Run:
     """Train a Q-learner for each agent. The rules are DQN's, and can be swapped in the same way."""
-    with Training("iql", config, progress, IndependentTeam, dueling=config.dueling) as training:
+    with TeamTraining("iql", config, progress, IndependentTeam, dueling=config.dueling) as training:
         team, envs = training.agent, training.envs
         target = frozen_copy(team)
         optimizers = [adam(agent, config.learning_rate) for agent in team.agents]
@@ -111,7 +109,7 @@ def train(
                         y = targets(batch.reward, next_value, batch.terminated, config.gamma)
                     q = prediction(agent.q(batch.obs), batch.action)
                     loss = value_loss(q, y)
-                    descend(optimizers[k], loss, config.max_grad_norm)
+                    clipped_gradient_step(optimizers[k], loss, config.max_grad_norm)
                     step |= {f"value_loss_{k}": loss, f"q_{k}": q}
 
                 schedule.move_targets(update_targets, source=team, target=target)

@@ -18,23 +18,31 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from rlcourse.core.events import Observer
-from rlcourse.core.networks import frozen_copy
-from rlcourse.core.optim import adam, minimize, set_learning_rate
+from rlcourse.core.optim import adam, gradient_step, set_learning_rate
 from rlcourse.core.replay import AgentTransitions, Replay, prepared
-from rlcourse.core.returns import one_step_target, squared_error
-from rlcourse.core.schedule import Schedule
+from rlcourse.core.returns import TargetRule, ValueLoss, one_step_target, squared_error
 from rlcourse.core.settings import setting
-from rlcourse.core.targets import update_target
-from rlcourse.teams.settings import TeamSettings
-from rlcourse.teams.agents import CentralTeam, LocalActor, collect_team_step, joint_input
+from rlcourse.core.targets import Schedule, TargetUpdate, frozen_copy, update_target
 from rlcourse.runs.run import Run
-from rlcourse.runs.training import Training
+from rlcourse.teams.agents import (
+    CentralTeam,
+    CollectTeamStep,
+    LocalActor,
+    collect_team_step,
+    joint_input,
+)
+from rlcourse.teams.runs import TeamTraining
+from rlcourse.teams.settings import TeamSettings
 
 __all__ = ["Config", "gumbel_softmax", "sample_together", "train", "with_own_action"]
+
+Sample = Callable[[Sequence[Replay[AgentTransitions]], int], list[AgentTransitions]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config(TeamSettings):
+    ACTIONS = ("discrete", "bounded")
+
     gamma: float = setting(0.95, "Discount.", at_least=0, at_most=1)
     learn_every: int = setting(8, "Steps of each env in a round.", at_least=1, at_most=100_000)
     tau: float = setting(0.01, "How far a target update goes. 1 is hard.", above=0, at_most=1)
@@ -103,19 +111,19 @@ def noisy_action(agent: LocalActor, obs: Tensor, noise_std: float) -> Tensor:
 def train(
     config: Config,
     *,
-    sample: Callable[..., list[AgentTransitions]] = sample_together,
-    join: Callable[..., Tensor] = joint_input,
-    relax: Callable[..., Tensor] = gumbel_softmax,
-    substitute: Callable[..., list[Tensor]] = with_own_action,
-    targets: Callable[..., Tensor] = one_step_target,
-    value_loss: Callable[..., Tensor] = squared_error,
-    update_targets: Callable[..., None] = update_target,
-    collect: Callable[..., list[AgentTransitions]] = collect_team_step,
+    sample: Sample = sample_together,
+    join: Callable[[Sequence[Tensor], Sequence[Tensor], Tensor], Tensor] = joint_input,
+    relax: Callable[[Tensor, Tensor], Tensor] = gumbel_softmax,
+    substitute: Callable[[Sequence[Tensor], Tensor, int], list[Tensor]] = with_own_action,
+    targets: TargetRule = one_step_target,
+    value_loss: ValueLoss = squared_error,
+    update_targets: TargetUpdate = update_target,
+    collect: CollectTeamStep = collect_team_step,
     observe: Observer | None = None,
     progress: bool = True,
 ) -> Run:
     """Train with MADDPG. Each rule can be swapped for a function that takes the same arguments."""
-    with Training("maddpg", config, progress, CentralTeam) as training:
+    with TeamTraining("maddpg", config, progress, CentralTeam) as training:
         team, envs = training.agent, training.envs
         agents, target = team.agents, frozen_copy(team)
         # Adam treats each weight by itself, so one optimizer is the same as one for each agent.
@@ -151,7 +159,7 @@ def train(
                 q = team.critic(join(obs, actions, present))
                 # Where an agent was absent it has nothing to learn, and its error is made 0.
                 critic_loss = value_loss((q * present).flatten(), (y * present).flatten())
-                minimize(critic_optimizer, critic_loss)
+                gradient_step(critic_optimizer, critic_loss)
 
                 losses = []
                 for k, agent in enumerate(agents):
@@ -161,7 +169,7 @@ def train(
                     penalty = config.output_penalty * out.square().mean(dim=-1)
                     losses.append(((penalty - own_q) * present[k]).mean())
                 actor_loss = torch.stack(losses).sum()
-                minimize(actor_optimizer, actor_loss)
+                gradient_step(actor_optimizer, actor_loss)
 
                 schedule.move_targets(update_targets, source=team, target=target)
                 mean_q = (q * present).sum() / present.sum()

@@ -14,32 +14,30 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from torch import Tensor
-
 from rlcourse.algos import a3c
 from rlcourse.algos.a2c import actor_loss
 from rlcourse.core.events import Observer
-from rlcourse.navigation.agent import NavAgent
-from rlcourse.navigation.settings import NavSettings
-from rlcourse.core.returns import gae, squared_error
-from rlcourse.core.rollouts import Rollout, collect_steps
+from rlcourse.core.returns import AdvantageEstimator, ValueLoss, gae, squared_error
+from rlcourse.core.rollouts import CollectSteps, Rollout, collect_steps
 from rlcourse.core.settings import setting
+from rlcourse.navigation.agent import NavAgent
 from rlcourse.navigation.batch import NavBatch
+from rlcourse.navigation.runs import NavTraining
+from rlcourse.navigation.settings import NavSettings
 from rlcourse.navigation.tasks import Task, Tasks
 from rlcourse.parallel.gradients import (
-    Gradients,
     add_weighted,
     assign_gradients,
     load_weights,
     move_gradients,
     named_gradients,
 )
-from rlcourse.parallel.replica import Outpost
+from rlcourse.parallel.replica import Replica
 from rlcourse.runs.run import Run
-from rlcourse.runs.training import Training
-from rlcourse.navigation.transfer import new_navigator
 
 __all__ = ["Config", "deal_tasks", "train"]
+
+Deal = Callable[[list[Task], int, int], list[Task]]  # tasks, worker, workers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +50,7 @@ class Config(NavSettings, a3c.WorkerSettings):
     value_scale: float = setting(0.3, "The critic's unit. Raise it for large returns.", above=0)
     num_envs: int = setting(64, "Episodes of one task, stepped together.", at_least=1, at_most=4096)
     apply_every: int = setting(1, "Rollouts in an update.", at_least=1, at_most=1000)
-    rollout_steps: int = setting(2, "Steps of each env in a rollout.", at_least=1, at_most=100_000)
+    rollout_steps: int = setting(2, "Rules of each env in a rollout.", at_least=1, at_most=100_000)
     learning_rate: float = setting(1e-3, "The first step size.", above=0)
     lam: float = setting(0.3, "GAE's lambda. 1 gives n-step returns.", at_least=0, at_most=1)
     entropy_weight: float = setting(0.03, "Weight of the entropy bonus.", at_least=0)
@@ -75,13 +73,11 @@ def deal_tasks(tasks: list[Task], worker: int, workers: int) -> list[Task]:
     return deck[worker % len(deck) :: workers]
 
 
-class Rota:
+class TaskCycle:
     """A worker's envs: a batch for each of its tasks, which take turns. An episode waits for its
     task's next turn. With as many workers as tasks, each keeps one task, as in the paper."""
 
-    def __init__(
-        self, config: Config, deal: Callable[..., list[Task]], number: int, seed: list[int]
-    ) -> None:
+    def __init__(self, config: Config, deal: Deal, number: int, seed: list[int]) -> None:
         tasks = Tasks(config)
         own = deal(tasks.trained, number, config.workers)
         self._turns = itertools.cycle(
@@ -103,26 +99,27 @@ class Rota:
 def train(
     config: Config,
     *,
-    deal: Callable[..., list[Task]] = deal_tasks,
-    policy_loss: Callable[..., Tensor] = actor_loss,
-    value_loss: Callable[..., Tensor] = squared_error,
-    advantages: Callable[..., Tensor] = gae,
-    collect: Callable[..., Rollout] = collect_steps,
-    sync: Callable[..., None] = load_weights,
-    send: Callable[..., Gradients] = named_gradients,
-    accumulate: Callable[..., None] = add_weighted,
-    receive: Callable[..., None] = assign_gradients,
-    hand_over: Callable[..., None] = move_gradients,
-    rmsprop: Callable[..., None] = a3c.rmsprop_step,
+    deal: Deal = deal_tasks,
+    policy_loss: a3c.PolicyLoss = actor_loss,
+    value_loss: ValueLoss = squared_error,
+    advantages: AdvantageEstimator = gae,
+    collect: CollectSteps = collect_steps,
+    sync: a3c.Sync = load_weights,
+    send: a3c.Send = named_gradients,
+    accumulate: a3c.Accumulate = add_weighted,
+    receive: a3c.Receive = assign_gradients,
+    hand_over: a3c.HandOver = move_gradients,
+    rmsprop: a3c.RMSProp = a3c.rmsprop_step,
     observe: Observer | None = None,
     progress: bool = True,
 ) -> Run:
     """Train with A3C. Each rule can be swapped for a function that takes the same arguments."""
-    steps = a3c.Steps(
-        config, policy_loss, value_loss, advantages, partial(Rota.collect, rule=collect),
+    in_turn: Any = partial(TaskCycle.collect, rule=collect)
+    rules = a3c.Rules(
+        config, policy_loss, value_loss, advantages, in_turn,
         sync, send, accumulate, receive, hand_over, rmsprop,
     )  # fmt: skip
-    with Training("nav-a3c", config, progress, partial(new_navigator, config)) as training:
-        outpost = Outpost(config, training.agent, make_envs=partial(Rota, config, deal))
-        a3c.put_to_work(training, steps, outpost, observe)
+    with NavTraining("nav-a3c", config, progress) as training:
+        replica = Replica(training, make_envs=partial(TaskCycle, config, deal))
+        a3c.run_workers(training, rules, replica, observe)
     return training.run()

@@ -15,19 +15,21 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from rlcourse.core.agent import ActorCritic
 from rlcourse.core.events import Compared, Observer, Synced
-from rlcourse.core.networks import Actor
-from rlcourse.core.optim import adam, descend, set_learning_rate
+from rlcourse.core.networks import Actor, ActorCritic
+from rlcourse.core.optim import adam, clipped_gradient_step, set_learning_rate
 from rlcourse.core.returns import (
+    AdvantageEstimator,
+    ValueLoss,
     advantages_and_targets,
     gae,
     same_shape,
     squared_error,
     standardize,
 )
-from rlcourse.core.rollouts import Rollout, collect_steps
+from rlcourse.core.rollouts import CollectSteps, Rollout, collect_steps
 from rlcourse.core.settings import Settings, setting
+from rlcourse.core.targets import frozen_copy
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
 
@@ -36,6 +38,8 @@ __all__ = ["Config", "clipped_loss", "minibatch_indices", "recorded_log_prob", "
 
 @dataclass(frozen=True, kw_only=True)
 class Config(Settings):
+    INSTRUMENT = "kl_trace"
+
     steps: int = setting(400_000, "Env steps, rounded up to a whole rollout.", at_least=1)
     gamma: float = setting(0.995, "Discount.", at_least=0, at_most=1)
     num_envs: int = setting(16, "Copies of the env, stepped together.", at_least=1, at_most=4096)
@@ -100,17 +104,18 @@ def recorded_log_prob(actor: Actor, minibatch: Rollout) -> Tensor:
 def train(
     config: Config,
     *,
-    policy_loss: Callable[..., Tensor] = clipped_loss,
-    value_loss: Callable[..., Tensor] = squared_error,
-    advantages: Callable[..., Tensor] = gae,
-    minibatches: Callable[..., list[Tensor]] = minibatch_indices,
-    old_log_probs: Callable[..., Tensor] = recorded_log_prob,
-    collect: Callable[..., Rollout] = collect_steps,
+    policy_loss: Callable[[Tensor, Tensor, Tensor, float], Tensor] = clipped_loss,
+    value_loss: ValueLoss = squared_error,
+    advantages: AdvantageEstimator = gae,
+    minibatches: Callable[[int, int], list[Tensor]] = minibatch_indices,
+    old_log_probs: Callable[[Actor, Rollout], Tensor] = recorded_log_prob,
+    collect: CollectSteps = collect_steps,
     observe: Observer | None = None,
     progress: bool = True,
 ) -> Run:
     """Train with PPO. Each rule can be swapped for a function that takes the same arguments."""
-    with Training("ppo", config, progress, ActorCritic) as training:
+    vectorize = collect is collect_steps  # which marks a vector env's reset steps
+    with Training("ppo", config, progress, ActorCritic, vectorize=vectorize) as training:
         actor, critic = training.agent.actor, training.agent.critic
         actor_optimizer = adam(actor, config.learning_rate)
         critic_optimizer = adam(critic, config.learning_rate)
@@ -126,7 +131,7 @@ def train(
             )
             batch, advantage = rollout.flatten(), standardize(advantage)
             if observe:
-                old_dist = actor.as_it_stands(batch.obs)  # only for the exact KL, not for PPO
+                old_actor = frozen_copy(actor)  # only for the exact KL, not for PPO
                 observe(Synced(actor))
 
             steps = []
@@ -137,7 +142,7 @@ def train(
                     log_prob = dist.log_prob(minibatch.action)
                     old_log_prob = old_log_probs(actor, minibatch)
                     if observe:
-                        seen = old_log_prob, log_prob, old_dist(index), dist
+                        seen = old_log_prob, log_prob, old_actor(minibatch.obs), dist
                         observe(Compared(*seen, epoch=epoch, clip=config.clip))
 
                     step = {
@@ -148,9 +153,10 @@ def train(
                         "entropy": dist.entropy().mean(),
                     }
                     actor_loss = step["policy_loss"] - config.entropy_weight * step["entropy"]
-                    step["actor_grad"] = descend(actor_optimizer, actor_loss, config.max_grad_norm)
-                    step["critic_grad"] = descend(
-                        critic_optimizer, step["value_loss"], config.max_grad_norm
+                    limit = config.max_grad_norm
+                    step["actor_grad"] = clipped_gradient_step(actor_optimizer, actor_loss, limit)
+                    step["critic_grad"] = clipped_gradient_step(
+                        critic_optimizer, step["value_loss"], limit
                     )
                     steps.append(step)
             training.log(*steps)

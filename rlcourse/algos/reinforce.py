@@ -15,10 +15,11 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from rlcourse.core.agent import ActorCritic
+from rlcourse.core.env_batch import EnvBatch
 from rlcourse.core.events import Compared, Observer, Synced
-from rlcourse.core.optim import adam, descend, set_learning_rate
-from rlcourse.core.returns import same_shape, squared_error
+from rlcourse.core.networks import ActorCritic
+from rlcourse.core.optim import adam, clipped_gradient_step, set_learning_rate
+from rlcourse.core.returns import ValueLoss, same_shape, squared_error
 from rlcourse.core.rollouts import Rollout, collect_episodes
 from rlcourse.core.settings import Settings, setting
 from rlcourse.runs.run import Run
@@ -29,6 +30,8 @@ __all__ = ["Config", "reinforce_loss", "rewards_to_go", "train"]
 
 @dataclass(frozen=True, kw_only=True)
 class Config(Settings):
+    INSTRUMENT = "kl_trace"
+
     learning_rate: float = setting(3e-3, "The policy's first step size.", above=0)
     critic_learning_rate: float = setting(1e-2, "The baseline's first step size.", above=0)
     anneal: bool = setting(True, "Lower the learning rates in a straight line to 0.")
@@ -70,10 +73,10 @@ def reinforce_loss(log_prob: Tensor, returns: Tensor, baseline: Tensor) -> Tenso
 def train(
     config: Config,
     *,
-    policy_loss: Callable[..., Tensor] = reinforce_loss,
-    value_loss: Callable[..., Tensor] = squared_error,
-    returns: Callable[..., Tensor] = rewards_to_go,
-    collect: Callable[..., Rollout] = collect_episodes,
+    policy_loss: Callable[[Tensor, Tensor, Tensor], Tensor] = reinforce_loss,
+    value_loss: ValueLoss = squared_error,
+    returns: Callable[[Tensor, Tensor, float], Tensor] = rewards_to_go,
+    collect: Callable[[EnvBatch, ActorCritic], Rollout] = collect_episodes,
     observe: Observer | None = None,
     progress: bool = True,
 ) -> Run:
@@ -103,7 +106,9 @@ def train(
                 observe(Compared(batch.log_prob, log_prob, dist=dist, phase="sync"))
             step = {"policy_loss": policy_loss(log_prob, target, baseline)}
             step["entropy"] = dist.entropy().mean()
-            step["actor_grad"] = descend(actor_optimizer, step["policy_loss"], config.max_grad_norm)
+            step["actor_grad"] = clipped_gradient_step(
+                actor_optimizer, step["policy_loss"], config.max_grad_norm
+            )
             if observe:
                 observe(Compared.after_step(actor, batch, dist))
 
@@ -111,7 +116,7 @@ def train(
             steps = []
             for _ in range(config.critic_epochs):
                 loss = value_loss(critic(batch.obs), target)
-                norm = descend(critic_optimizer, loss, config.max_grad_norm)
+                norm = clipped_gradient_step(critic_optimizer, loss, config.max_grad_norm)
                 steps.append(step | {"value_loss": loss, "critic_grad": norm})
             training.log(*steps)
     return training.run()

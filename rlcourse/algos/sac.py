@@ -16,15 +16,19 @@ import torch
 from torch import Tensor, nn
 
 from rlcourse.core.events import Observer
-from rlcourse.core.networks import frozen_copy
-from rlcourse.core.optim import adam, minimize, set_learning_rate
-from rlcourse.core.q_agents import SoftAgent
-from rlcourse.core.replay import Replay, Transitions, collect_step, prepared
-from rlcourse.core.returns import one_step_target, squared_error
-from rlcourse.core.schedule import ReplaySettings, Schedule
-from rlcourse.core.settings import EnvSource, setting
-from rlcourse.core.soft import reparameterized_loss, sample_squashed, soft_value
-from rlcourse.core.targets import update_target
+from rlcourse.core.optim import adam, gradient_step, set_learning_rate
+from rlcourse.core.q_networks import SoftAgent
+from rlcourse.core.replay import CollectStep, Replay, Transitions, collect_step, prepared
+from rlcourse.core.returns import TargetRule, ValueLoss, one_step_target, squared_error
+from rlcourse.core.settings import EnvSource, ReplaySettings, setting
+from rlcourse.core.soft import (
+    PathwiseLoss,
+    SoftValue,
+    reparameterized_loss,
+    sample_squashed,
+    soft_value,
+)
+from rlcourse.core.targets import Schedule, TargetUpdate, frozen_copy, update_target
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
 
@@ -68,14 +72,14 @@ def entropy_gap_loss(log_temperature: Tensor, log_prob: Tensor, target_entropy: 
 def train(
     config: Config,
     *,
-    sample_action: Callable[..., tuple[Tensor, Tensor]] = sample_squashed,
-    soft_values: Callable[..., Tensor] = soft_value,
-    targets: Callable[..., Tensor] = one_step_target,
-    value_loss: Callable[..., Tensor] = squared_error,
-    policy_loss: Callable[..., Tensor] = reparameterized_loss,
-    temperature_loss: Callable[..., Tensor] = entropy_gap_loss,
-    update_targets: Callable[..., None] = update_target,
-    collect: Callable[..., Transitions] = collect_step,
+    sample_action: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] = sample_squashed,
+    soft_values: SoftValue = soft_value,
+    targets: TargetRule = one_step_target,
+    value_loss: ValueLoss = squared_error,
+    policy_loss: PathwiseLoss = reparameterized_loss,
+    temperature_loss: Callable[[Tensor, Tensor, float], Tensor] = entropy_gap_loss,
+    update_targets: TargetUpdate = update_target,
+    collect: CollectStep = collect_step,
     make_replay: Callable[[int], Replay[Transitions]] = Replay,
     observe: Observer | None = None,
     progress: bool = True,
@@ -120,11 +124,11 @@ def train(
                     y = targets(batch.reward, next_value, batch.terminated, config.gamma)
                 q1, q2 = critics(batch.obs, batch.action)
                 critic_loss = value_loss(q1, y) + value_loss(q2, y)
-                minimize(critic_optimizer, critic_loss)
+                gradient_step(critic_optimizer, critic_loss)
 
                 actor_loss = policy_loss(log_prob, critics(batch.obs, action).amin(dim=0), alpha)
                 alpha_loss = temperature_loss(log_alpha, log_prob, target_entropy)
-                minimize(actor_optimizer, actor_loss + alpha_loss)  # they share no weight
+                gradient_step(actor_optimizer, actor_loss + alpha_loss)  # they share no weight
 
                 schedule.move_targets(update_targets, source=online, target=target)
                 training.log_step(

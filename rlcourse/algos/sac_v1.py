@@ -18,15 +18,19 @@ import torch
 from torch import Tensor, nn
 
 from rlcourse.core.events import Observer
-from rlcourse.core.networks import frozen_copy
-from rlcourse.core.optim import adam, minimize, set_learning_rate
-from rlcourse.core.q_agents import SoftAgent
-from rlcourse.core.replay import Replay, Transitions, collect_step, prepared
-from rlcourse.core.returns import one_step_target, same_shape, squared_error
-from rlcourse.core.schedule import ReplaySettings, Schedule
-from rlcourse.core.settings import EnvSource, setting
-from rlcourse.core.soft import reparameterized_loss, sample_squashed, soft_value
-from rlcourse.core.targets import update_target
+from rlcourse.core.optim import adam, gradient_step, set_learning_rate
+from rlcourse.core.q_networks import SoftAgent
+from rlcourse.core.replay import CollectStep, Replay, Transitions, collect_step, prepared
+from rlcourse.core.returns import TargetRule, ValueLoss, one_step_target, same_shape, squared_error
+from rlcourse.core.settings import EnvSource, ReplaySettings, setting
+from rlcourse.core.soft import (
+    PathwiseLoss,
+    SoftValue,
+    reparameterized_loss,
+    sample_squashed,
+    soft_value,
+)
+from rlcourse.core.targets import Schedule, TargetUpdate, frozen_copy, update_target
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
 
@@ -79,14 +83,14 @@ def likelihood_ratio_loss(log_prob: Tensor, q: Tensor, value: Tensor, temperatur
 def train(
     config: Config,
     *,
-    draw: Callable[..., tuple[Tensor, Tensor]] = draw_and_judge,
-    soft_values: Callable[..., Tensor] = soft_value,
-    targets: Callable[..., Tensor] = one_step_target,
-    value_loss: Callable[..., Tensor] = squared_error,
-    ratio_loss: Callable[..., Tensor] = likelihood_ratio_loss,
-    pathwise_loss: Callable[..., Tensor] = reparameterized_loss,
-    update_targets: Callable[..., None] = update_target,
-    collect: Callable[..., Transitions] = collect_step,
+    draw: Callable[[nn.Module, nn.Module, Tensor, bool], tuple[Tensor, Tensor]] = draw_and_judge,
+    soft_values: SoftValue = soft_value,
+    targets: TargetRule = one_step_target,
+    value_loss: ValueLoss = squared_error,
+    ratio_loss: Callable[[Tensor, Tensor, Tensor, float], Tensor] = likelihood_ratio_loss,
+    pathwise_loss: PathwiseLoss = reparameterized_loss,
+    update_targets: TargetUpdate = update_target,
+    collect: CollectStep = collect_step,
     make_replay: Callable[[int], Replay[Transitions]] = Replay,
     observe: Observer | None = None,
     progress: bool = True,
@@ -127,8 +131,8 @@ def train(
                 else:
                     actor_loss = ratio_loss(log_prob, fresh_q, value, alpha)
                 # The actor first: its gradient passes through the critic as it was at the draw.
-                minimize(actor_optimizer, actor_loss)
-                minimize(critic_optimizer, critic_loss)
+                gradient_step(actor_optimizer, actor_loss)
+                gradient_step(critic_optimizer, critic_loss)
 
                 schedule.move_targets(update_targets, source=online, target=target)
                 training.log_step(

@@ -1,6 +1,6 @@
 """Sweeping an algorithm by name."""
 
-import contextlib
+import dataclasses
 import inspect
 import itertools
 import math
@@ -151,19 +151,16 @@ def _grid(
 def _check_machine(algo: str, configs: list[Settings], backend: str) -> None:
     """Refuse once, and now, an env id or a device that would fail every run."""
     from rlcourse.core.devices import pick_device
-    from rlcourse.core.spaces import check_action_space
-    from rlcourse.teams.settings import TeamSettings
-    from rlcourse.runs.evaluation import make_batch
+    from rlcourse.runs.training import Training
+    from rlcourse.teams.runs import TeamTraining
 
     if backend == "local":  # a cluster's nodes have devices of their own
         for device in {config.device for config in configs}:
             pick_device(device)
-    team = isinstance(configs[0], TeamSettings)
-    for env in {config.env for config in configs if isinstance(config.env, str)}:
+    kind = TeamTraining if configs[0].ENVS == "team" else Training
+    for config in {c.env: c for c in configs if isinstance(c.env, str)}.values():
         try:
-            with contextlib.closing(make_batch(env, 1, 0, team)) as envs:
-                for space in envs.action_space.values() if team else [envs.action_space]:
-                    check_action_space(algo, space)
+            kind.checked_envs(algo, dataclasses.replace(config, num_envs=1)).close()
         except UsageError:
             raise
         except Exception:

@@ -15,16 +15,14 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from rlcourse.algos.ddpg import deterministic_loss
+from rlcourse.algos.ddpg import PolicyLoss, deterministic_loss
 from rlcourse.core.events import Observer
-from rlcourse.core.networks import frozen_copy
-from rlcourse.core.optim import adam, minimize, set_learning_rate
-from rlcourse.core.q_agents import DeterministicAgent
-from rlcourse.core.replay import Replay, Transitions, collect_step, prepared
-from rlcourse.core.returns import one_step_target, squared_error
-from rlcourse.core.schedule import ReplaySettings, Schedule
-from rlcourse.core.settings import EnvSource, setting
-from rlcourse.core.targets import update_target
+from rlcourse.core.optim import adam, gradient_step, set_learning_rate
+from rlcourse.core.q_networks import DeterministicAgent
+from rlcourse.core.replay import CollectStep, Replay, Transitions, collect_step, prepared
+from rlcourse.core.returns import TargetRule, ValueLoss, one_step_target, squared_error
+from rlcourse.core.settings import EnvSource, ReplaySettings, setting
+from rlcourse.core.targets import Schedule, TargetUpdate, frozen_copy, update_target
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
 
@@ -73,13 +71,13 @@ def lowest_value(q: Tensor) -> Tensor:
 def train(
     config: Config,
     *,
-    smooth: Callable[..., Tensor] = smoothed_action,
-    next_values: Callable[..., Tensor] = lowest_value,
-    targets: Callable[..., Tensor] = one_step_target,
-    value_loss: Callable[..., Tensor] = squared_error,
-    policy_loss: Callable[..., Tensor] = deterministic_loss,
-    update_targets: Callable[..., None] = update_target,
-    collect: Callable[..., Transitions] = collect_step,
+    smooth: Callable[[Tensor, Tensor, float], Tensor] = smoothed_action,
+    next_values: Callable[[Tensor], Tensor] = lowest_value,
+    targets: TargetRule = one_step_target,
+    value_loss: ValueLoss = squared_error,
+    policy_loss: PolicyLoss = deterministic_loss,
+    update_targets: TargetUpdate = update_target,
+    collect: CollectStep = collect_step,
     make_replay: Callable[[int], Replay[Transitions]] = Replay,
     observe: Observer | None = None,
     progress: bool = True,
@@ -115,11 +113,11 @@ def train(
                     y = targets(batch.reward, next_value, batch.terminated, config.gamma)
                 q1, q2 = critics(batch.obs, batch.action)
                 step = {"value_loss": value_loss(q1, y) + value_loss(q2, y), "q": q1}
-                minimize(critic_optimizer, step["value_loss"])
+                gradient_step(critic_optimizer, step["value_loss"])
 
                 if number % config.policy_delay == 0:
                     step["policy_loss"] = policy_loss(actor, critics[0], batch.obs)
-                    minimize(actor_optimizer, step["policy_loss"])
+                    gradient_step(actor_optimizer, step["policy_loss"])
 
                 schedule.move_targets(update_targets, source=agent, target=target)
                 training.log_step(**step)

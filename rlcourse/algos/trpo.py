@@ -20,20 +20,22 @@ from torch import Tensor, nn
 from torch.distributions import Distribution, kl_divergence
 from torch.nn.utils import parameters_to_vector
 
-from rlcourse.core.agent import ActorCritic
 from rlcourse.core.env_batch import EnvBatch
 from rlcourse.core.events import Compared, Observer, Solved, Synced
-from rlcourse.core.networks import frozen_copy
-from rlcourse.core.optim import Average, adam, alone, descend
+from rlcourse.core.networks import ActorCritic
+from rlcourse.core.optim import Average, adam, clipped_gradient_step
 from rlcourse.core.returns import (
+    AdvantageEstimator,
+    ValueLoss,
     advantages_and_targets,
     gae,
     same_shape,
     squared_error,
     standardize,
 )
-from rlcourse.core.rollouts import Rollout, collect_steps
+from rlcourse.core.rollouts import CollectSteps, collect_steps
 from rlcourse.core.settings import Settings, setting
+from rlcourse.core.targets import frozen_copy
 from rlcourse.parallel.lockstep import lockstep
 from rlcourse.parallel.workers import MAX_WORKERS
 from rlcourse.runs.run import Run
@@ -51,11 +53,16 @@ __all__ = [
     "train",
 ]
 
+Product = Callable[[Tensor], Tensor]  # v -> A v
+LineSearch = Callable[[Tensor, Tensor, Callable[[Tensor], bool], int], Tensor]
+
 KL_SLACK = 1.5  # the quadratic model is only a model, so a try may pass max_kl by half
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config(Settings):
+    INSTRUMENT = "kl_trace"
+
     rollout_steps: int = setting(256, "Steps of each env in a batch.", at_least=1, at_most=100_000)
     lam: float = setting(0.95, "GAE's lambda.", at_least=0, at_most=1)
     max_kl: float = setting(0.01, "Size of the trust region.", above=0)
@@ -116,7 +123,7 @@ def fisher_vector_product(kl: Tensor, params: list[Tensor], vector: Tensor) -> T
     return torch.cat([part.flatten() for part in product])
 
 
-def conjugate_gradient(product: Callable[[Tensor], Tensor], b: Tensor, iterations: int) -> Tensor:
+def conjugate_gradient(product: Product, b: Tensor, iterations: int) -> Tensor:
     """Solve A x = b, given only product(v) = A v for a positive definite A. b [P] -> x [P]."""
     x, residual, direction = torch.zeros_like(b), b, b
     size = residual @ residual
@@ -131,7 +138,7 @@ def conjugate_gradient(product: Callable[[Tensor], Tensor], b: Tensor, iteration
     return x
 
 
-def full_step(direction: Tensor, product: Callable[[Tensor], Tensor], max_kl: float) -> Tensor:
+def full_step(direction: Tensor, product: Product, max_kl: float) -> Tensor:
     """`direction` [P], scaled until the model KL, s . F s / 2, equals `max_kl`."""
     return direction * torch.sqrt(2 * max_kl / (direction @ product(direction)))
 
@@ -155,21 +162,22 @@ def policy_step(
     advantage: Tensor,
     config: Config,
     *,
-    objective: Callable[..., Tensor] = surrogate,
-    divergence: Callable[..., Tensor] = mean_kl,
-    fisher_product: Callable[..., Tensor] = fisher_vector_product,
-    solve: Callable[..., Tensor] = conjugate_gradient,
-    scale: Callable[..., Tensor] = full_step,
-    search: Callable[..., Tensor] = line_search,
-    average: Average = alone,
+    objective: Callable[[Tensor, Tensor, Tensor], Tensor] = surrogate,
+    divergence: Callable[[Distribution, Distribution], Tensor] = mean_kl,
+    fisher_product: Callable[[Tensor, list[Tensor], Tensor], Tensor] = fisher_vector_product,
+    solve: Callable[[Product, Tensor, int], Tensor] = conjugate_gradient,
+    scale: Callable[[Tensor, Product, float], Tensor] = full_step,
+    search: LineSearch = line_search,
+    average: Average | None = None,
     observe: Observer | None = None,
 ) -> dict[str, Tensor]:
     """Move `actor` by one TRPO step, or leave it exactly as it was. Returns figures to log.
 
     obs [B, obs_dim]; action [B] or [B, act_dim]; advantage [B].
     """
-    params = list(actor.parameters())
+    params: list[Tensor] = list(actor.parameters())
     tell = observe or (lambda event: None)
+    mean = average or (lambda tensor: tensor)  # over the workers
     kl_limit = KL_SLACK * config.max_kl
 
     def measure() -> tuple[Tensor, Tensor, tuple[Tensor, Tensor, Distribution, Distribution]]:
@@ -182,8 +190,8 @@ def policy_step(
     before, kl, seen = measure()
     tell(Synced(actor))
     tell(Compared(*seen, phase="sync"))
-    grad = average(parameters_to_vector(torch.autograd.grad(before, params, retain_graph=True)))
-    before, entropy = average(before), average(seen[3].entropy().mean())
+    grad = mean(parameters_to_vector(torch.autograd.grad(before, params, retain_graph=True)))
+    before, entropy = mean(before), mean(seen[3].entropy().mean())
     figures = {"objective": before, "actor_grad": grad.norm(), "entropy": entropy}
     if grad.abs().max() <= 1e-8:  # scaling a zero direction would divide 0 by 0
         tell(Solved([grad.norm().item()], outcome="skipped: zero gradient"))
@@ -192,7 +200,7 @@ def policy_step(
     products: list[tuple[Tensor, Tensor]] = []  # all that the trace needs to follow the solver
 
     def damped_product(vector: Tensor) -> Tensor:
-        result = average(fisher_product(kl, params, vector)) + config.damping * vector
+        result = mean(fisher_product(kl, params, vector)) + config.damping * vector
         products.append((vector.clone(), result.clone()))
         return result
 
@@ -205,7 +213,7 @@ def policy_step(
     def acceptable(candidate: Tensor) -> bool:
         _assign(params, candidate)
         after, new_kl, seen = measure()
-        after, new_kl = average(after), average(new_kl)
+        after, new_kl = mean(after), mean(new_kl)
         if not (after.isfinite() and new_kl.isfinite()):
             outcome = "rejected: not finite"
         elif new_kl > kl_limit:
@@ -214,7 +222,7 @@ def policy_step(
             outcome = "rejected: no improvement"
         else:
             outcome = "accepted"
-        whole = None if average is alone else new_kl.item()
+        whole = new_kl.item() if average else None
         tell(Compared(*seen, phase="line-search", kl_limit=kl_limit, kl=whole, outcome=outcome))
         return outcome == "accepted"
 
@@ -227,7 +235,7 @@ def policy_step(
 
 
 @torch.no_grad()
-def _assign(params: list[nn.Parameter], vector: Tensor) -> None:
+def _assign(params: list[Tensor], vector: Tensor) -> None:
     # torch's vector_to_parameters would make the weights views of `vector`.
     for param, values in zip(params, vector.split([p.numel() for p in params]), strict=True):
         param.copy_(values.view_as(param))
@@ -236,23 +244,24 @@ def _assign(params: list[nn.Parameter], vector: Tensor) -> None:
 def train(
     config: Config,
     *,
-    objective: Callable[..., Tensor] = surrogate,
-    divergence: Callable[..., Tensor] = mean_kl,
-    fisher_product: Callable[..., Tensor] = fisher_vector_product,
-    solve: Callable[..., Tensor] = conjugate_gradient,
-    scale: Callable[..., Tensor] = full_step,
-    search: Callable[..., Tensor] = line_search,
-    sync: Callable[..., nn.Module] = frozen_copy,
-    value_loss: Callable[..., Tensor] = squared_error,
-    advantages: Callable[..., Tensor] = gae,
-    collect: Callable[..., Rollout] = collect_steps,
+    objective: Callable[[Tensor, Tensor, Tensor], Tensor] = surrogate,
+    divergence: Callable[[Distribution, Distribution], Tensor] = mean_kl,
+    fisher_product: Callable[[Tensor, list[Tensor], Tensor], Tensor] = fisher_vector_product,
+    solve: Callable[[Product, Tensor, int], Tensor] = conjugate_gradient,
+    scale: Callable[[Tensor, Product, float], Tensor] = full_step,
+    search: LineSearch = line_search,
+    sync: Callable[[nn.Module], nn.Module] = frozen_copy,
+    value_loss: ValueLoss = squared_error,
+    advantages: AdvantageEstimator = gae,
+    collect: CollectSteps = collect_steps,
     observe: Observer | None = None,
     progress: bool = True,
 ) -> Run:
     """Train with TRPO. Each rule can be swapped for a function that takes the same arguments."""
+    vectorize = collect is collect_steps and config.workers == 1  # shares must be equal
 
     def updates(
-        agent: ActorCritic, envs: EnvBatch, average: Average, observe: Observer | None
+        agent: ActorCritic, envs: EnvBatch, average: Average | None, observe: Observer | None
     ) -> Iterator[dict[str, Tensor]]:
         """What every worker runs. Yields each update's figures."""
         actor, critic = agent.actor, agent.critic
@@ -277,14 +286,17 @@ def train(
             for _ in range(config.critic_epochs):
                 for index in torch.randperm(len(target)).split(minibatch_size):
                     loss = value_loss(critic(batch.obs[index]), target[index])
-                    norm = descend(critic_optimizer, loss, config.max_grad_norm, average)
+                    norm = clipped_gradient_step(
+                        critic_optimizer, loss, config.max_grad_norm, average
+                    )
                     steps.append(torch.stack([loss.detach(), norm]))
-            loss, norm = average(torch.stack(steps).mean(dim=0))
+            means = torch.stack(steps).mean(dim=0)
+            loss, norm = average(means) if average else means
             yield figures | {"value_loss": loss, "critic_grad": norm}
 
     with (
-        Training("trpo", config, progress, ActorCritic) as training,
-        lockstep(training, config, config.workers, updates, observe) as together,
+        Training("trpo", config, progress, ActorCritic, vectorize=vectorize) as training,
+        lockstep(training, config.workers, updates, observe) as together,
     ):
         for _ in training.updates():
             training.log(next(together))

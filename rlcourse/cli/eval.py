@@ -34,9 +34,9 @@ def main(argv: list[str]) -> int:
 
 def navigation_figures(run: "rlcourse.Run", score: Any) -> dict[str, float]:
     """What a navigation run adds to the JSON. For any other run, nothing."""
-    from rlcourse.navigation.scores import NavScore, baselines
-
-    if not isinstance(score, NavScore):
+    if not hasattr(score, "spl"):
         return {}
+    from rlcourse.navigation.scores import baselines
+
     random_spl = baselines(run.tasks)["random walk"]["spl"]
     return {"success": score.success, "spl": score.spl, "random_spl": random_spl}

@@ -35,11 +35,11 @@ def main(argv: list[str]) -> int:
     name = re.sub(r"[^\w-]+", "-", f"{algos.known_name(algo)}-{config.env}-seed{config.seed}")[:100]
     check_free(out or unused_name(Path("runs", name)))
     find_envs_here()
-    instrument, table_name, title = _instrument(algos.known_name(algo), config)
+    instrument, title = _instrument(config)
 
     def keep(run: "Run") -> Path:
         if instrument and (table := instrument.table()):
-            run.tables[table_name] = table
+            run.tables[config.INSTRUMENT] = table
         return _save(run, out, Path("runs", name))
 
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
@@ -89,16 +89,15 @@ def config_named_in(argv: list[str]) -> type[Settings]:
     return algos.module_of(named[0]).Config if named else Settings
 
 
-def _instrument(algo: str, config: Settings) -> tuple[Any, str, str]:
-    """What watches the run, the name of its table, and its title."""
-    from rlcourse.core.schedule import ReplaySettings
+def _instrument(config: Settings) -> tuple[Any, str]:
+    """What watches the run, and its title."""
     from rlcourse.debug import KLTrace, TargetAudit
 
-    if isinstance(config, ReplaySettings):
-        return TargetAudit(), "target_audit", "Target audit"
-    if algo in ("reinforce", "a2c", "trpo", "ppo"):
-        return KLTrace(), "kl_trace", "KL/ratio trace"
-    return None, "", ""  # the others keep their own records
+    if config.INSTRUMENT == "kl_trace":
+        return KLTrace(), "KL/ratio trace"
+    if config.INSTRUMENT == "target_audit":
+        return TargetAudit(), "Target audit"
+    return None, ""
 
 
 def _parser(config: type[Settings]) -> Parser:

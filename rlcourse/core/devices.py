@@ -4,12 +4,9 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-import numpy as np
 import torch
 
 from rlcourse.core.errors import UsageError, unknown
-
-CPU = torch.device("cpu")
 
 
 def pick_device(name: str) -> torch.device:
@@ -31,18 +28,6 @@ def pick_device(name: str) -> torch.device:
             f"{device.type} GPUs. Use device 'cpu'."
         )
     return device
-
-
-def onto(device: torch.device, array: np.ndarray) -> torch.Tensor:
-    """The array as a tensor on `device`. On the CPU the two share their memory."""
-    tensor = torch.from_numpy(array)
-    return tensor if device == CPU else tensor.to(device)
-
-
-def as_array(tensor: torch.Tensor) -> np.ndarray:
-    """The way back. It too shares the memory of a tensor on the CPU."""
-    ready = tensor.is_cpu and not tensor.requires_grad
-    return tensor.numpy() if ready else tensor.numpy(force=True)
 
 
 @contextlib.contextmanager

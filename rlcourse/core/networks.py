@@ -1,52 +1,18 @@
-"""The two networks of the policy-gradient family. They share no weights."""
+"""The policy-gradient family's agent: an actor and a critic, which share no weights."""
 
-import copy
 import itertools
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar
 
 import torch
+from gymnasium import Space
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
-from torch.nn.functional import linear
 
+from rlcourse.core.agent import Agent
 from rlcourse.core.images import Image, front
 
-Network = TypeVar("Network", bound=nn.Module)
-_IN_PLACE: dict[type | None, Any] = {nn.ReLU: torch.relu_, nn.Tanh: torch.tanh_}
 
-
-class Layers(nn.Sequential):
-    """`nn.Sequential`, but quicker: calling a small layer takes longer than its arithmetic."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        x, private = input, False  # private: nobody else holds x, so it may be overwritten
-        for layer in self:
-            kind = None if hooked(layer) else type(layer)
-            if kind is nn.Linear:
-                own: dict[str, Any] = layer._parameters
-                x = linear(x, own["weight"], own["bias"])
-            elif private and kind in _IN_PLACE:
-                x = _IN_PLACE[kind](x)
-            else:
-                x = layer(x)
-            private = kind is nn.Linear
-        return x
-
-
-def hooked(layer: nn.Module) -> bool:
-    """Whether a hook is registered on it, so that no shortcut may pass it by."""
-    own = layer.__dict__  # a module's attributes are slow to look up
-    forward = own["_forward_pre_hooks"] or own["_forward_hooks"]
-    return bool(forward or own["_backward_pre_hooks"] or own["_backward_hooks"])
-
-
-def in_units(value: Tensor, scale: float) -> Tensor:
-    return value if scale == 1 else value * scale
-
-
-def mlp(sizes: list[int], output_gain: float, image: Image | None = None) -> Layers:
+def mlp(sizes: list[int], output_gain: float, image: Image | None = None) -> nn.Sequential:
     """Linear layers of the given sizes with tanh between them, initialised orthogonally."""
     layers, sizes = front(sizes, image)
     for number, (n_in, n_out) in enumerate(itertools.pairwise(sizes), start=2):
@@ -54,7 +20,7 @@ def mlp(sizes: list[int], output_gain: float, image: Image | None = None) -> Lay
         nn.init.orthogonal_(layer.weight, output_gain if number == len(sizes) else math.sqrt(2))
         nn.init.zeros_(layer.bias)
         layers += [layer, nn.Tanh()]
-    return Layers(*layers[:-1])
+    return nn.Sequential(*layers[:-1])
 
 
 class Actor(nn.Module):
@@ -75,40 +41,12 @@ class Actor(nn.Module):
 
     def forward(self, obs: Tensor) -> Distribution:
         """obs [..., obs_dim] -> a distribution whose log_prob and entropy have shape [...]."""
-        return _distribution(self.net(obs), self.log_std)
-
-    @torch.no_grad()
-    def as_it_stands(self, obs: Tensor) -> Callable[[Tensor], Distribution]:
-        """obs [B, obs_dim] -> a function from row numbers to the present policy in those rows."""
-        out, log_std = self.net(obs), None if self.log_std is None else self.log_std.clone()
-        return lambda index: _distribution(
-            out.index_select(0, torch.as_tensor(index, device=out.device)), log_std
-        )
-
-
-class Softmax(Categorical):
-    """`Categorical(logits=logits)` for finite logits [..., A], in a third of the operations."""
-
-    def __init__(self, logits: Tensor) -> None:
-        self.logits = self._param = logits.log_softmax(dim=-1)
-        self._num_events = logits.shape[-1]
-        Distribution.__init__(self, logits.shape[:-1], validate_args=False)
-
-    def log_prob(self, value: Tensor) -> Tensor:
-        if value.shape != self.batch_shape:
-            return super().log_prob(value)
-        return self.logits.gather(-1, value.long().unsqueeze(-1)).squeeze(-1)
-
-    def entropy(self) -> Tensor:
-        return -(self.logits.exp() * self.logits).sum(dim=-1)
-
-
-def _distribution(out: Tensor, log_std: Tensor | None) -> Distribution:
-    if log_std is None:
-        return Softmax(out)
-    # Independent sums over the action's dimensions: one log-probability an action.
-    normal = Normal(out, log_std.exp(), validate_args=False)
-    return Independent(normal, 1, validate_args=False)
+        out = self.net(obs)
+        if self.log_std is None:
+            return Categorical(logits=out, validate_args=False)
+        # Independent sums over the action's dimensions: one log-probability an action.
+        normal = Normal(out, self.log_std.exp(), validate_args=False)
+        return Independent(normal, 1, validate_args=False)
 
 
 class Critic(nn.Module):
@@ -127,9 +65,30 @@ class Critic(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         """obs [..., obs_dim] -> value [...]. Left as [..., 1], it would broadcast silently."""
-        return in_units(self.net(obs).squeeze(-1), self.scale)
+        return self.net(obs).squeeze(-1) * self.scale
 
 
-def frozen_copy(network: Network) -> Network:
-    """An old policy or a target: the same weights in memory of its own, and no gradient."""
-    return copy.deepcopy(network).requires_grad_(False)
+class ActorCritic(Agent):
+    """A stochastic policy and a state-value function: the policy-gradient family's agent."""
+
+    KIND = "actor-critic"
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        hidden: tuple[int, ...] = (64, 64),
+        normalize_obs: bool = True,
+        value_scale: float = 1.0,
+    ) -> None:
+        super().__init__(
+            observation_space, action_space, normalize_obs, hidden=hidden, value_scale=value_scale
+        )
+        self.actor = Actor(self.obs_dim, self.act_dim, hidden, not self.discrete, self.image)
+        self.critic = Critic(self.obs_dim, hidden, value_scale, self.image)
+
+    def greedy(self, obs: Tensor) -> Tensor:
+        return self.actor(obs).mode
+
+    def value(self, obs: Tensor) -> Tensor:
+        return self.critic(obs)

@@ -15,9 +15,8 @@ class RunningNormalizer:
 
     def update(self, batch: np.ndarray) -> None:
         """Merge a batch [B, size] into the statistics."""
-        count = len(batch)
-        mean = batch.sum(axis=0, dtype=np.float64) / count  # quicker than `mean`, on so few rows
-        self._add(count, mean, np.square(batch - mean).sum(axis=0) / count)
+        mean = batch.mean(axis=0, dtype=np.float64)
+        self._add(len(batch), mean, np.square(batch - mean).mean(axis=0))
 
     def merge(self, other: "RunningNormalizer") -> None:
         """Count the rows that `other` has seen, too."""
@@ -36,7 +35,7 @@ class RunningNormalizer:
         if self.count == 0:
             return obs
         scaled = (obs - self.mean) / np.sqrt(self.var + 1e-8)
-        return np.minimum(np.maximum(scaled, -10), 10).astype(np.float32)
+        return scaled.clip(-10, 10).astype(np.float32)
 
     def tensor(self, obs: Tensor) -> Tensor:
         """The same for a tensor, on its own device."""

@@ -1,23 +1,27 @@
-"""The networks of the algorithms that learn from replay. Values are counted in units of `scale`."""
+"""The networks and agents of the algorithms that learn from replay.
+
+Values are counted in units of `scale`. Target networks belong to the loop, and are not saved.
+"""
 
 import itertools
 from typing import Any
 
 import torch
+from gymnasium import Space
 from torch import Tensor, nn
 
+from rlcourse.core.agent import Agent
 from rlcourse.core.images import Image, front
-from rlcourse.core.networks import Layers, in_units
 
 LOG_STD_RANGE = (-20, 2)
 
 
-def relu_mlp(sizes: list[int], image: Image | None = None) -> Layers:
+def relu_mlp(sizes: list[int], image: Image | None = None) -> nn.Sequential:
     """Linear layers of these sizes with ReLU between them, which large values cannot saturate."""
     layers, sizes = front(sizes, image)
     for n_in, n_out in itertools.pairwise(sizes):
         layers += [nn.Linear(n_in, n_out), nn.ReLU()]
-    return Layers(*layers[:-1])
+    return nn.Sequential(*layers[:-1])
 
 
 def dueling_q(value: Tensor, advantage: Tensor) -> Tensor:
@@ -46,11 +50,7 @@ class QNetwork(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         """obs [B, obs_dim] -> q [B, A]."""
-        return self.values(self.net(obs))
-
-    def values(self, out: Tensor) -> Tensor:
-        """The last layer's output, [B, A] or with `dueling` [B, 1 + A] -> q [B, A]."""
-        out = in_units(out, self.scale)
+        out = self.net(obs) * self.scale
         return dueling_q(out[..., 0], out[..., 1:]) if self.dueling else out
 
 
@@ -67,7 +67,7 @@ class ValueNetwork(nn.Module):
     def forward(self, *inputs: Tensor) -> Tensor:
         """Tensors [B, ...] -> value [B]. Left as [B, 1], it would broadcast silently."""
         joined = torch.cat(inputs, dim=-1).float()  # a learner's rule may answer in float64
-        return in_units(self.net(joined).squeeze(-1), self.scale)
+        return self.net(joined).squeeze(-1) * self.scale
 
 
 class Critics(nn.ModuleList):
@@ -95,9 +95,8 @@ class StackedCritics(nn.Module):
         """Tensors [B, ...] -> values [C, B]."""
         x = torch.cat(inputs, dim=-1).float().expand(self.count, -1, -1)
         for depth, layer in enumerate(self.layers):
-            own = layer._parameters
-            x = torch.baddbmm(own["bias"], x.relu_() if depth else x, own["weight"])
-        return in_units(x.squeeze(-1), self.scale)
+            x = torch.baddbmm(layer["bias"], x.relu() if depth else x, layer["weight"])
+        return x.squeeze(-1) * self.scale
 
 
 class GaussianActor(nn.Module):
@@ -113,3 +112,91 @@ class GaussianActor(nn.Module):
         """obs [B, obs_dim] -> mean and log_std, each [B, act_dim]."""
         mean, log_std = self.net(obs).chunk(2, dim=-1)
         return mean, log_std.clamp(*LOG_STD_RANGE)
+
+
+class QAgent(Agent):
+    """DQN's agent: a Q network, and no other policy than its largest output."""
+
+    KIND = "q"
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        hidden: tuple[int, ...],
+        normalize_obs: bool,
+        value_scale: float,
+        dueling: bool,
+    ) -> None:
+        options = {"hidden": hidden, "value_scale": value_scale, "dueling": dueling}
+        super().__init__(observation_space, action_space, normalize_obs, **options)
+        self.q = QNetwork(self.obs_dim, self.act_dim, hidden, value_scale, dueling, self.image)
+
+    def greedy(self, obs: Tensor) -> Tensor:
+        return self.q(obs).argmax(dim=-1)
+
+    def value(self, obs: Tensor) -> Tensor:
+        return self.q(obs).amax(dim=-1)
+
+
+class DeterministicAgent(Agent):
+    """DDPG's and TD3's agent: an actor that names one action in [-1, 1], and its critics."""
+
+    KIND = "deterministic"
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        hidden: tuple[int, ...],
+        normalize_obs: bool,
+        value_scale: float,
+        critics: int,
+    ) -> None:
+        options = {"hidden": hidden, "value_scale": value_scale, "critics": critics}
+        super().__init__(observation_space, action_space, normalize_obs, **options)
+        self.actor = relu_mlp([self.obs_dim, *hidden, self.act_dim], self.image).append(nn.Tanh())
+        inputs = self.obs_dim + self.act_dim
+        self.critic = Critics(
+            ValueNetwork(inputs, hidden, value_scale, self.image) for _ in range(critics)
+        )
+
+    def greedy(self, obs: Tensor) -> Tensor:
+        return self.actor(obs)
+
+    def value(self, obs: Tensor) -> Tensor:
+        return self.critic(obs, self.greedy(obs)).amin(dim=0)
+
+
+class SoftAgent(Agent):
+    """SAC's agent: a squashed Gaussian actor, its critics, and in the first version a V network."""
+
+    KIND = "soft"
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        hidden: tuple[int, ...],
+        normalize_obs: bool,
+        value_scale: float,
+        critics: int,
+        with_v: bool,
+    ) -> None:
+        options = {"hidden": hidden, "value_scale": value_scale, "critics": critics}
+        super().__init__(observation_space, action_space, normalize_obs, with_v=with_v, **options)
+        self.actor = GaussianActor(self.obs_dim, self.act_dim, hidden, self.image)
+        inputs = self.obs_dim + self.act_dim
+        twins = Critics(
+            ValueNetwork(inputs, hidden, value_scale, self.image) for _ in range(critics)
+        )
+        self.critic: Any = twins if with_v or self.image else StackedCritics(twins)
+        if with_v:
+            self.v = ValueNetwork(self.obs_dim, hidden, value_scale, self.image)
+
+    def greedy(self, obs: Tensor) -> Tensor:
+        mean, _ = self.actor(obs)
+        return mean.tanh()
+
+    def value(self, obs: Tensor) -> Tensor:
+        return self.critic(obs, self.greedy(obs)).amin(dim=0)

@@ -1,13 +1,13 @@
 """Storing transitions, and drawing batches from them."""
 
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
 
 import psutil
 import torch
 from torch import Tensor
 
 from rlcourse.core.agent import Agent
-from rlcourse.core.devices import as_array, onto
 from rlcourse.core.env_batch import EnvBatch
 from rlcourse.core.errors import UsageError
 
@@ -24,13 +24,13 @@ class Transitions(NamedTuple):
     terminated: Tensor  # [B] bool
 
 
-class Stretches(NamedTuple):
-    """B stretches of up to n steps, each told as one transition."""
+class NStepTransitions(NamedTuple):
+    """B runs of up to n steps, each told as one transition."""
 
     obs: Tensor
     action: Tensor
     reward: Tensor  # [B], the discounted sum
-    next_obs: Tensor  # where the stretch ends
+    next_obs: Tensor  # where the run ends
     terminated: Tensor
     discount: Tensor  # [B], gamma to the power of its length
 
@@ -46,7 +46,7 @@ class AgentTransitions(NamedTuple):
     next_present: Tensor  # [B] bool: it is in the task afterwards, if the clock is left aside
 
 
-Rows = TypeVar("Rows", Transitions, Stretches, AgentTransitions)
+Rows = TypeVar("Rows", Transitions, NStepTransitions, AgentTransitions)
 
 
 class Replay(Generic[Rows]):
@@ -58,42 +58,33 @@ class Replay(Generic[Rows]):
         self.capacity = capacity
         self._added = 0
         self._kind: type[Rows]
-        self._fields: list[Any] = []  # NumPy arrays where that is possible, as they are quicker
-        self._shapes: list[tuple[int, ...]] = []  # of one row of each field
+        self._fields: list[Tensor] = []  # each [capacity, ...]
 
     def __len__(self) -> int:
         return min(self._added, self.capacity)
 
     def add(self, rows: Rows) -> None:
         """Copy in a batch of rows, over the oldest if the ring is full."""
-        count = rows.obs.shape[0]
         if not self._fields:
-            self._kind, self._device = type(rows), rows.obs.device
-            self._arrays = all(f.is_cpu and f.dtype != torch.bfloat16 for f in rows)
-            self._fields = [f.numpy() if self._arrays else f for f in self._allocate(rows)]
-            self._shapes = [tuple(field.shape[1:]) for field in rows]
-        _check_shapes(rows, self._shapes, count)
-        start = self._added % self.capacity
+            self._kind, self._fields = type(rows), self._allocate(rows)
+        _check_shapes(rows, self._fields)
+        count, start = len(rows.obs), self._added % self.capacity
         fits = min(count, self.capacity - start)
         for stored, new in zip(self._fields, rows, strict=True):
-            part = new if fits == count else new[:fits]
-            stored[start : start + fits] = as_array(part) if self._arrays else part.detach()
+            stored[start : start + fits] = new[:fits].detach()
         self._added += fits
         if fits < count:  # the rest goes round to the front
-            self.add(self._kind._make(new[fits:] for new in rows))
+            self.add(self._kind(*(new[fits:] for new in rows)))
 
     def indices(self, batch_size: int) -> Tensor:
         """[B] rows drawn with replacement, which takes the same time however many are stored."""
         if not self._added:
             raise UsageError("The replay is empty. Add transitions before you sample.")
-        return torch.randint(len(self), (batch_size,), device=self._device)
+        return torch.randint(len(self), (batch_size,), device=self._fields[0].device)
 
     def select(self, index: Tensor) -> Rows:
         """A copy of the rows at `index` [B]."""
-        if not self._arrays:
-            return self._kind._make(field.index_select(0, index) for field in self._fields)
-        rows = as_array(index)
-        return self._kind._make(torch.from_numpy(field.take(rows, 0)) for field in self._fields)
+        return self._kind(*(field.index_select(0, index) for field in self._fields))
 
     def sample(self, batch_size: int) -> Rows:
         return self.select(self.indices(batch_size))
@@ -113,11 +104,15 @@ class Replay(Generic[Rows]):
             raise refusal from error
 
 
-def _check_shapes(rows: Any, shapes: list[tuple[int, ...]], count: int) -> None:
+def _check_shapes(rows: Rows, fields: list[Tensor]) -> None:
     """Before anything is written. A wrong shape would broadcast."""
-    for name, new, shape in zip(rows._fields, rows, shapes, strict=True):
-        if new.shape != (count, *shape):
-            raise UsageError(f"{name} must be {[count, *shape]} here, not {list(new.shape)}.")
+    for name, new, stored in zip(rows._fields, rows, fields, strict=True):
+        shape = [len(rows.obs), *stored.shape[1:]]
+        if list(new.shape) != shape:
+            raise UsageError(f"{name} must be {shape} here, not {list(new.shape)}.")
+
+
+CollectStep = Callable[[EnvBatch, Agent, Tensor], Transitions]  # envs, agent, action
 
 
 def collect_step(envs: EnvBatch, agent: Agent, action: Tensor) -> Transitions:
@@ -125,14 +120,12 @@ def collect_step(envs: EnvBatch, agent: Agent, action: Tensor) -> Transitions:
     obs = envs.obs
     action = action if agent.discrete else action.float()  # noise from NumPy makes it float64
     step = envs.step(agent.to_env(action))
-    device, arrays = action.device, (obs, step.reward, step.next_obs, step.terminated)
-    first, *rest = [onto(device, array) for array in arrays]
+    arrays = obs, step.reward, step.next_obs, step.terminated
+    first, *rest = (torch.as_tensor(array, device=action.device) for array in arrays)
     return Transitions(first, action, *rest)
 
 
 def prepared(rows: Rows, agent: Agent) -> Rows:
     """Stored rows as network input. The statistics move, so they are applied only now."""
-    if not agent.normalizer.count and rows.obs.dtype == rows.next_obs.dtype == torch.float32:
-        return rows
     obs, next_obs = agent.normalizer.tensor(torch.stack([rows.obs, rows.next_obs]).float())
     return rows._replace(obs=obs, next_obs=next_obs)

@@ -7,10 +7,15 @@ from torch import Tensor
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.networks import Critic
-from rlcourse.core.optim import Average, alone
+from rlcourse.core.optim import Average
 from rlcourse.core.rollouts import Rollout
 
 __all__ = ["gae", "one_step_target", "squared_error", "standardize"]
+
+# The types of the rules below, which `train` lets you swap for your own.
+ValueLoss = Callable[[Tensor, Tensor], Tensor]
+TargetRule = Callable[[Tensor, Tensor, Tensor, Tensor | float], Tensor]
+AdvantageEstimator = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor, float, float], Tensor]
 
 
 def same_shape(**tensors: Tensor) -> None:
@@ -45,38 +50,40 @@ def gae(
     same_shape(reward=reward, value=value, next_value=next_value, terminated=terminated)
     delta = reward + gamma * next_value * ~terminated - value
     carry = gamma * lam * (~(terminated | truncated)).to(delta.dtype)
-    advantage, carries = list(delta), list(carry)  # rows, which are quicker to index in a list
-    for t in reversed(range(len(delta) - 1)):
-        advantage[t] = advantage[t] + carries[t] * advantage[t + 1]
-    return torch.stack(advantage)
+    advantages, later = [], torch.zeros_like(delta[0])
+    for t in reversed(range(len(delta))):
+        later = delta[t] + carry[t] * later
+        advantages.append(later)
+    return torch.stack(advantages[::-1])
 
 
 @torch.no_grad()
 def advantages_and_targets(
-    rollout: Rollout, critic: Critic, estimator: Callable[..., Tensor], gamma: float, lam: float
+    rollout: Rollout, critic: Critic, estimator: AdvantageEstimator, gamma: float, lam: float
 ) -> tuple[Tensor, Tensor]:
-    """What the actor and the critic learn from, each [T * N] and each a constant to autograd."""
+    """What the actor and the critic learn from, each [B] like `rollout.flatten()`, and constants."""
     value, next_value = critic(rollout.obs), critic(rollout.next_obs)
     advantage = estimator(
         rollout.reward, value, next_value, rollout.terminated, rollout.truncated, gamma, lam
     )
     same_shape(advantage=advantage, value=value)
-    return advantage.flatten(), (advantage + value).flatten()
+    index = rollout.valid.nonzero(as_tuple=True)
+    return advantage[index], (advantage + value)[index]
 
 
-def standardize(advantage: Tensor, average: Average = alone) -> Tensor:
+def standardize(advantage: Tensor, average: Average | None = None) -> Tensor:
     """[B] -> [B] with mean 0 and deviation 1. Equal advantages give zeros, not NaN.
 
     Workers with equal batches get the mean and the deviation of all their batches joined.
     """
-    own_deviation, own_mean = torch.std_mean(advantage, correction=0)
-    mean = average(own_mean)
-    deviation = average(own_deviation.square() + (own_mean - mean).square()).sqrt()
-    return (advantage - mean) / (deviation + 1e-8)
+    variance, mean = torch.var_mean(advantage, correction=0)
+    if average:
+        own_mean, mean = mean, average(mean)
+        variance = average(variance + (own_mean - mean).square())
+    return (advantage - mean) / (variance.sqrt() + 1e-8)
 
 
 def squared_error(value: Tensor, target: Tensor) -> Tensor:
     """The critic's loss. value, target: [B] -> scalar."""
     same_shape(value=value, target=target)
-    # The mean of (value - target)^2. `functional.mse_loss` would first broadcast the two.
-    return torch.ops.aten.mse_loss(value, target.detach().type_as(value))
+    return (value - target.detach()).square().mean()

@@ -7,11 +7,12 @@ import os
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from rlcourse.core.errors import UsageError
 
 EnvSource = str | Callable[[], Any]
+ActionKind = Literal["discrete", "bounded", "unbounded"]
 MAX_BATCH = 1_000_000
 
 
@@ -33,9 +34,20 @@ def setting(usual: Any, help: str, **bounds: float) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """A field takes the value you give, else the env's preset, else its usual value."""
+    """A field takes the value you give, else the env's preset, else its usual value.
+
+    Attributes:
+        PRESETS: Tuned values, by env id.
+        ACTIONS: The action spaces that the algorithm takes: Discrete, or a float Box with or
+            without bounds.
+        ENVS: What it trains on: "gymnasium", "team" or "navigation" envs.
+        INSTRUMENT: What `rlcourse train` watches it with, and the name of that table in the run.
+    """
 
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {}
+    ACTIONS: ClassVar[tuple[ActionKind, ...]] = ("discrete", "bounded", "unbounded")
+    ENVS: ClassVar[Literal["gymnasium", "team", "navigation"]] = "gymnasium"
+    INSTRUMENT: ClassVar[Literal["kl_trace", "target_audit"] | None] = None
 
     env: EnvSource = setting("CartPole-v1", "A Gymnasium id (from Python, also a factory).")
     seed: int = setting(0, "Seeds the weights, the actions and the envs.", at_least=0)
@@ -77,6 +89,43 @@ class Settings:
         }
 
 
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings(Settings):
+    """What all that learn from replay share.
+
+    A hard target update is a soft one with tau = 1, so there is no mode to get wrong.
+    """
+
+    ACTIONS = ("bounded",)  # a tanh needs bounds to reach for
+    INSTRUMENT = "target_audit"
+
+    steps: int = setting(100_000, "Env steps, rounded up to a whole round.", at_least=1)
+    num_envs: int = setting(1, "Copies of the env, stepped together.", at_least=1, at_most=4096)
+    hidden: tuple[int, ...] = setting((128, 128), "Hidden layer widths.", at_least=1, at_most=4096)
+    buffer_size: int = setting(1_000_000, "Transitions that replay keeps.", at_least=1)
+    batch_size: int = setting(128, "Transitions in a gradient step.", at_least=1, at_most=MAX_BATCH)
+    warmup: int = setting(1_000, "Env steps of random actions before learning.", at_least=0)
+    learn_every: int = setting(1, "Steps of each env in a round.", at_least=1, at_most=100_000)
+    updates: int = setting(1, "Gradient steps after each round.", at_least=1, at_most=100_000)
+    target_every: int = setting(1, "Gradient steps between target updates.", at_least=1)
+    tau: float = setting(0.005, "How far a target update goes. 1 is hard.", above=0, at_most=1)
+    learning_rate: float = setting(1e-3, "Adam's first step size.", above=0)
+    anneal: bool = setting(False, "Lower the learning rates in a straight line to 0.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.buffer_size < self.batch_size:
+            raise UsageError(
+                f"buffer_size {self.buffer_size} is below batch_size {self.batch_size}, so "
+                "learning would never start. Raise buffer_size."
+            )
+
+    @property
+    def capacity(self) -> int:
+        """The replay's size: no more than the run can fill."""
+        return min(self.buffer_size, self.steps + self.num_envs * self.learn_every)
+
+
 def _checked(name: str, value: Any, kind: Any, declared: Setting) -> Any:
     """`value` as a plain Python value of its field's type, or a UsageError."""
 
@@ -87,7 +136,7 @@ def _checked(name: str, value: Any, kind: Any, declared: Setting) -> Any:
         if not (isinstance(value, str) or callable(value)):
             raise refuse("a Gymnasium id, or a function that makes a new env")
         return value
-    if typing.get_origin(kind) is typing.Literal:
+    if typing.get_origin(kind) is Literal:
         choices = typing.get_args(kind)
         if not (isinstance(value, str) and value.lower() in choices):
             raise refuse(" or ".join(map(repr, choices)))

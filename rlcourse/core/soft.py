@@ -5,6 +5,7 @@ constant, so an entropy means the same in every env, whatever its units.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -12,6 +13,9 @@ from torch import Tensor
 from rlcourse.core.returns import same_shape
 
 __all__ = ["reparameterized_loss", "sample_squashed", "soft_value", "squashed_log_prob"]
+
+SoftValue = Callable[[Tensor, Tensor, Tensor | float], Tensor]  # q, log_prob, temperature
+PathwiseLoss = Callable[[Tensor, Tensor, Tensor | float], Tensor]  # log_prob, q, temperature
 
 
 def squashed_log_prob(mean: Tensor, log_std: Tensor, u: Tensor) -> Tensor:
@@ -23,13 +27,10 @@ def squashed_log_prob(mean: Tensor, log_std: Tensor, u: Tensor) -> Tensor:
 
 
 def _log_prob(noise: Tensor, log_std: Tensor, u: Tensor) -> Tensor:
-    """The same, where u = mean + std * noise: the normal's log-density, less tanh's log-slope.
-
-    log N(u)           = -(log_std + noise^2 / 2) - log(2 pi) / 2
-    log(1 - tanh(u)^2) = log 4 - 2 log(e^u + e^-u),   which is never log(0)
-    """
-    varying = 2 * torch.logaddexp(u, -u) - torch.addcmul(log_std, noise, noise, value=0.5)
-    return (varying - (math.log(2 * math.pi) / 2 + math.log(4))).sum(dim=-1)
+    """The same, where u = mean + std * noise: the normal's log-density, less tanh's log-slope."""
+    log_normal = -noise.square() / 2 - log_std - math.log(2 * math.pi) / 2
+    log_slope = math.log(4) - 2 * torch.logaddexp(u, -u)  # log(1 - tanh(u)^2), but never log(0)
+    return (log_normal - log_slope).sum(dim=-1)
 
 
 def sample_squashed(
@@ -41,7 +42,7 @@ def sample_squashed(
     as a likelihood-ratio loss needs.
     """
     noise = torch.randn_like(mean)
-    u = torch.addcmul(mean, log_std.exp(), noise)
+    u = mean + log_std.exp() * noise
     if reparameterize:
         return u.tanh(), _log_prob(noise, log_std, u)
     return u.detach().tanh(), squashed_log_prob(mean, log_std, u.detach())

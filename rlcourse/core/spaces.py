@@ -7,10 +7,7 @@ from gymnasium import Space, spaces
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.images import image_of, in_bytes
-
-POLICY_GRADIENTS = ("reinforce", "a2c", "trpo", "ppo", "a3c")
-_NAVIGATORS = ("nav-a3c", "dagger", "gail")
-_TEAMS = ("iql", "maddpg")
+from rlcourse.core.settings import ActionKind
 
 
 def describe_space(space: Space) -> dict[str, Any]:
@@ -62,26 +59,16 @@ def rebuild_space(description: dict[str, Any]) -> Space:
     raise ValueError("a space's description is incomplete")
 
 
-def check_action_space(algo: str, space: Space) -> None:
-    """Refuse actions that `algo` cannot produce, and name the algorithms that can."""
-    takers: tuple[str, ...] = ()
+def action_kind(space: Space) -> ActionKind | None:
+    """The word for it in a `Config`'s `ACTIONS`. None if no algorithm takes it."""
     if isinstance(space, spaces.Discrete):
-        takers = (*POLICY_GRADIENTS, "dqn", *_TEAMS)
-    elif isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
-        squashing = ("ddpg", "td3", "sac-v1", "sac", "maddpg")  # a tanh needs bounds to reach for
-        takers = POLICY_GRADIENTS + (squashing if space.is_bounded() else ())
-    if algo in _NAVIGATORS and takers:  # their settings have seen to the env, and gail takes any
-        return
-    if algo not in takers:
-        others = [name for name in takers if (name in _TEAMS) == (algo in _TEAMS)]
-        way_out = "Wrap the env so that it takes Discrete actions, or a bounded float Box."
-        raise UsageError(
-            f"{algo} cannot handle the action space {' '.join(str(space).split())[:80]}. "
-            + (f"These can: {', '.join(others)}." if others else way_out)
-        )
+        return "discrete"
+    if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
+        return "bounded" if space.is_bounded() else "unbounded"
+    return None
 
 
-def flatten_batch(space: Space, observations: list[Any]) -> np.ndarray:
+def flatten_batch(space: Space, observations: Any) -> np.ndarray:
     """N observations as a new array [N, obs_dim]. Discrete parts become one-hot.
 
     It is float32, except that pictures stay uint8, which makes a replay four times smaller.

@@ -1,17 +1,19 @@
 """Making an env from an id or a factory, with errors that say what to do."""
 
+import contextlib
 import warnings
 
 import gymnasium as gym
 
+from rlcourse.core.env_batch import EnvBatch, EnvList, VectorEnvBatch
 from rlcourse.core.errors import UsageError, first_line, unknown
 from rlcourse.core.extras import install_command
 from rlcourse.core.settings import EnvSource
-from rlcourse.teams.settings import team_id
-from rlcourse.teams.envs import CLIMBING_GAME
+from rlcourse.envs.ids import CLIMBING_GAME, team_id
 
 # Given to an env that declares no time limit: a greedy policy can walk in circles forever.
 FALLBACK_TIME_LIMIT = 10_000
+MIN_VECTORIZED = 8  # with fewer copies, array operations are slower than a loop
 _MANY = "has several agents. Train it with iql or maddpg."
 
 
@@ -28,6 +30,38 @@ def make_env(source: EnvSource, *, render: bool = False) -> gym.Env:
             return env
         layer = layer.env
     return gym.wrappers.TimeLimit(env, FALLBACK_TIME_LIMIT)
+
+
+def make_envs(
+    source: EnvSource, count: int, seed: int | list[int], *, vectorize: bool = False
+) -> EnvBatch:
+    """`count` copies. With `vectorize`, in the env's native vector form if it has one."""
+    if vectorize and count >= MIN_VECTORIZED and (native := _vector_form(source, count)):
+        return VectorEnvBatch(native, seed)
+    return EnvList(lambda: make_env(source), count, seed)
+
+
+def _vector_form(source: EnvSource, count: int) -> gym.vector.VectorEnv | None:
+    """None unless it is the same task. Some vector forms preprocess their observations."""
+    if not isinstance(source, str):
+        return None
+    with contextlib.closing(make_env(source)) as env:
+        spec = gym.registry.get(source.rpartition(":")[2])
+        if not (spec and spec.vector_entry_point and spec.max_episode_steps):
+            return None
+        if spec.additional_wrappers:
+            return None
+        envs = gym.make_vec(spec, count, vectorization_mode="vector_entry_point")
+        if (
+            isinstance(env.observation_space, gym.spaces.Box)
+            and envs.single_observation_space == env.observation_space
+            and envs.single_action_space == env.action_space
+            and envs.metadata.get("autoreset_mode") == gym.vector.AutoresetMode.NEXT_STEP
+            and not envs.metadata.get("jax")
+        ):
+            return envs
+    envs.close()
+    return None
 
 
 def _from_id(env_id: str, render: bool) -> gym.Env:

@@ -17,12 +17,13 @@ from gymnasium import Space, spaces
 from rlcourse.core.agent import Agent
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.files import write_atomically
-from rlcourse.navigation.agent import NavAgent
 from rlcourse.core.settings import EnvSource
 from rlcourse.core.spaces import describe_space, rebuild_space
+from rlcourse.envs.make import make_envs
+from rlcourse.navigation.agent import NavAgent
 from rlcourse.navigation.batch import NavBatch
 from rlcourse.navigation.tasks import Tasks
-from rlcourse.runs.evaluation import check_fit, check_seed, make_batch
+from rlcourse.runs.evaluation import check_fit, check_seed
 from rlcourse.runs.run import Run
 
 FORMAT = 1
@@ -106,10 +107,10 @@ class Demonstrations:
         if isinstance(expert, Run):
             agent, source = expert.agent, f"{expert.algo} seed {expert.config['seed']}"
         if isinstance(expert, Run) and not isinstance(agent, NavAgent):
-            envs = make_batch(env or expert.env, episodes or 20, seeds, team=False)
+            envs = make_envs(env or expert.env, episodes or 20, seeds)
             with contextlib.closing(envs):
                 check_fit(agent, envs)
-                arrays = _play(envs, lambda on: np.array(agent.act(envs.obs[on])))
+                arrays = _play(envs, lambda on: agent.act(envs.obs[on]))
             return cls(*arrays, envs.observation_space, envs.action_space, source)
 
         if env is not None:

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from rlcourse.core.agent import Agent
 from rlcourse.core.errors import UsageError
-from rlcourse.navigation.agent import NavAgent
 from rlcourse.core.settings import Settings
-from rlcourse.navigation.batch import NavBatch
 from rlcourse.imitation.demonstrations import Demonstrations, oracle_actions, tasks_hash
+from rlcourse.navigation.agent import NavAgent
+from rlcourse.navigation.batch import NavBatch
 from rlcourse.runs.evaluation import check_fit
 from rlcourse.runs.run import Run
 

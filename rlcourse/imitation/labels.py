@@ -7,14 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlcourse.core.errors import UsageError
-from rlcourse.navigation.settings import HISTORY
 from rlcourse.navigation.scene import Scene
+from rlcourse.navigation.settings import HISTORY
 from rlcourse.navigation.tasks import Tasks
 
 EXAMPLE = np.dtype(
     [("scene", "i4"), ("history", "i4", HISTORY), ("goal", "i4"), ("label", "f4", 4)]
 )
 Ask = Callable[[np.ndarray, np.ndarray], np.ndarray]  # state [B], goal [B] -> label [B, 4]
+# history, goal, held_out, ask -> history, goal, label
+Swap = Callable[[np.ndarray, np.ndarray, np.ndarray, Ask], tuple[np.ndarray, ...]]
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Teacher:
         labels = np.array([self._table(int(k), int(g))[s] for k, s, g in pairs], np.float32)
         return labels.reshape(*pairs.shape, 4)
 
-    def swapped(self, rows: np.ndarray, swap: Callable[..., tuple[np.ndarray, ...]]) -> np.ndarray:
+    def swapped(self, rows: np.ndarray, swap: Swap) -> np.ndarray:
         """The examples that `swap(history, goal, held_out, ask)` makes of rows, scene by scene."""
         parts = []
         for k in np.unique(rows["scene"]).tolist():

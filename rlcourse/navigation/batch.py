@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.core.env_batch import Step
+from rlcourse.core.env_batch import EnvBatch, Step
 from rlcourse.navigation.settings import HISTORY
 from rlcourse.navigation.tasks import Task, Tasks
 
 
-class NavBatch:
-    """N walkers that answer as an `EnvBatch` of `NavigationEnv`s does.
+class NavBatch(EnvBatch):
+    """N walkers that answer as an `EnvList` of `NavigationEnv`s does.
 
     Each episode draws one of `pool`, by default the trained tasks, and a start.
 
@@ -24,32 +24,27 @@ class NavBatch:
     def __init__(
         self, tasks: Tasks, count: int, seed: int | list[int], pool: Sequence[Task] | None = None
     ) -> None:
+        super().__init__(count)
         self.tasks, self.pool = tasks, list(pool or tasks.trained)
         self.observation_space, self.action_space = tasks.observation_space, tasks.action_space
-        self.steps = 0
-        self.episodes: list[tuple[int, float, int]] = []
         self._rng = np.random.default_rng(seed)
         self._starts = {task: tasks.scenes[task.scene].starts(task.goal) for task in self.pool}
         self.scene, self.goal = np.zeros(count, int), np.zeros(count, int)
         self.history = np.zeros((count, HISTORY), int)
-        self._returns, self._lengths = np.zeros(count), np.zeros(count, int)
         self._frames = tasks.frames(self.scene[:, None], self.history)
         self._goals = tasks.frames(self.scene, self.goal)
         self._restart(np.arange(count))
-
-    def __len__(self) -> int:
-        return len(self.scene)
 
     @property
     def state(self) -> np.ndarray:
         return self.history[:, -1]
 
     @property
-    def obs(self) -> np.ndarray:
+    def obs(self) -> np.ndarray:  # type: ignore[override]
         """[N, obs_dim]. After an ending, the new episode's start."""
         return self.tasks.flat(self.scene, self._frames, self._goals)
 
-    def step(self, actions: Sequence[Any] | np.ndarray, only: Sequence[int] | None = None) -> Step:
+    def step(self, actions: Sequence[Any] | np.ndarray, only: np.ndarray | None = None) -> Step:
         """Take one action with each walker, or with each of those numbered in `only`."""
         who = np.arange(len(self)) if only is None else np.asarray(only)
         scene, before = self.scene[who], self.state[who]
@@ -63,14 +58,10 @@ class NavBatch:
 
         arrived = state == self.goal[who]
         reward = self.tasks.reward(arrived, state == before)
-        self.steps += len(who)
-        self._returns[who] += reward
-        self._lengths[who] += 1
-        truncated = ~arrived & (self._lengths[who] >= self.tasks.settings.max_steps)
-        if len(ended := who[arrived | truncated]):
-            results = zip(self._returns[ended].tolist(), self._lengths[ended].tolist(), strict=True)
-            self.episodes += [(self.steps, *result) for result in results]
-            self._restart(ended)
+        truncated = ~arrived & (self._lengths[who] + 1 >= self.tasks.settings.max_steps)
+        self.count(who, reward, arrived | truncated)
+        if self.ended.any():
+            self._restart(who[arrived | truncated])
         return Step(next_obs, reward.astype(np.float32), arrived, truncated)
 
     def start_far(self, count: int) -> None:
@@ -81,9 +72,6 @@ class NavBatch:
             order = np.argsort(-scene.distance[starts, task.goal], kind="stable")
             self._starts[task] = starts[order[:count]]
         self._restart(np.arange(len(self)))
-
-    def close(self) -> None:
-        """There is nothing to release."""
 
     def _restart(self, who: np.ndarray) -> None:
         self.scene, self.goal = self.scene.copy(), self.goal.copy()

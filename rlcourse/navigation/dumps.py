@@ -10,7 +10,7 @@ import numpy as np
 
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.files import scratch_name
-from rlcourse.envs.navigation import hdf5
+from rlcourse.navigation import hdf5
 from rlcourse.navigation.drawing import picture
 from rlcourse.navigation.hdf5 import MAX_NUMBERS, Fault
 from rlcourse.navigation.scene import UNREACHABLE, Scene

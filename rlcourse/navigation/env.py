@@ -7,11 +7,12 @@ import gymnasium as gym
 import numpy as np
 
 from rlcourse.core.errors import UsageError, unknown
-from rlcourse.navigation.settings import HISTORY, TASK_FIELDS, NavSettings
 from rlcourse.navigation.drawing import frame
 from rlcourse.navigation.scene import ACTIONS, Scene
+from rlcourse.navigation.settings import HISTORY, TASK_FIELDS, NavSettings
 from rlcourse.navigation.tasks import Task, Tasks
 
+GIF = {"width": 600, "colors": 128}  # three panels, and walls that differ by colour alone
 OPTIONS = ("scene", "goal", "start")
 
 
@@ -27,7 +28,7 @@ class NavigationEnv(gym.Env):
             are for oracles, scores and drawing, and not for a policy.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 4, "gif": GIF}  # noqa: RUF012
 
     def __init__(self, render_mode: str | None = None, pixels: bool = False, **task: Any) -> None:
         if render_mode not in (None, "rgb_array"):

@@ -10,8 +10,8 @@ from gymnasium import spaces
 
 from rlcourse.core.errors import UsageError
 from rlcourse.navigation.agent import NavAgent
-from rlcourse.navigation.settings import HISTORY
 from rlcourse.navigation.scene import oracle
+from rlcourse.navigation.settings import HISTORY
 from rlcourse.navigation.tasks import Task, Tasks
 from rlcourse.runs.scores import Score, interval
 from rlcourse.runs.tables import Table

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.settings import EnvSource, Settings, setting
+from rlcourse.envs.ids import NAVIGATION
 
-NAVIGATION = "rlcourse/Navigation-v0"
 HISTORY = 4  # the frames in an observation
 MIN_SIDE, MAX_SIDE = 8, 128  # of the pictures that an agent trains on
 
@@ -14,6 +14,8 @@ MIN_SIDE, MAX_SIDE = 8, 128  # of the pictures that an agent trains on
 @dataclass(frozen=True, kw_only=True)
 class NavSettings(Settings):
     """The task depends on `scene_seed` and not on `seed`, so that seeds can be compared."""
+
+    ENVS = "navigation"
 
     env: EnvSource = setting(NAVIGATION, "The navigation env's id.")
     hidden: tuple[int, ...] = setting(

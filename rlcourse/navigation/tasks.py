@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from rlcourse.core.errors import UsageError
-from rlcourse.navigation.settings import HISTORY, NavSettings
 from rlcourse.navigation.drawing import picture
 from rlcourse.navigation.scene import MAX_FEATURE, Scene, oracle
+from rlcourse.navigation.settings import HISTORY, NavSettings
 
 
 class Task(NamedTuple):

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from rlcourse.core.devices import as_array
 from rlcourse.core.errors import UsageError
 
 # None is a parameter that the loss did not reach. Zeros would still change its optimizer's state.
@@ -20,7 +19,7 @@ Gradients = dict[str, np.ndarray | None]
 def named_gradients(model: nn.Module) -> Gradients:
     """A copy of each `.grad`, which nothing done to the model later can change."""
     return {
-        name: None if p.grad is None else as_array(p.grad).copy()
+        name: None if p.grad is None else p.grad.numpy(force=True).copy()
         for name, p in model.named_parameters()
     }
 
@@ -58,7 +57,7 @@ def move_gradients(local: nn.Module, shared: nn.Module) -> None:
 
 def named_weights(model: nn.Module) -> dict[str, np.ndarray]:
     """A copy of each parameter."""
-    return {name: as_array(p).copy() for name, p in model.named_parameters()}
+    return {name: p.numpy(force=True).copy() for name, p in model.named_parameters()}
 
 
 @torch.no_grad()

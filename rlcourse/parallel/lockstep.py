@@ -19,9 +19,7 @@ from torch import Tensor, nn
 
 from rlcourse.core.errors import UsageError, WorkerError, first_line
 from rlcourse.core.events import Observer
-from rlcourse.core.optim import alone
-from rlcourse.core.settings import Settings
-from rlcourse.parallel.replica import Outpost
+from rlcourse.parallel.replica import Replica
 from rlcourse.parallel.workers import Workers, start_workers
 from rlcourse.runs.training import Training
 
@@ -74,7 +72,7 @@ class Group:
 
 @contextlib.contextmanager
 def lockstep(
-    training: Training[Any], config: Settings, size: int, program: Program, observe: Observer | None
+    training: Training[Any], size: int, program: Program, observe: Observer | None
 ) -> Iterator[Iterator[Any]]:
     """Run the generator `program(agent, envs, average, observe)` in `size` workers.
 
@@ -82,14 +80,14 @@ def lockstep(
     """
     agent = training.agent
     if size == 1:
-        yield program(agent, training.envs, alone, observe)
+        yield program(agent, training.envs, None, observe)
         return
     if not (dist.is_available() and dist.is_gloo_available()):
         raise UsageError("This build of torch has no torch.distributed with Gloo. Use one worker.")
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         file = str(Path(folder, "meeting"))
-        work = partial(_follow, program, Outpost(config, agent, str(agent.device)), file, size)
+        work = partial(_follow, program, Replica(training, str(agent.device)), file, size)
         with start_workers("local", size - 1, work) as others:
             try:
                 yield _lead(training, program, observe, others, file, size)
@@ -124,8 +122,8 @@ def _lead(
         while len(answers) < size - 1:
             listen(None)
         for number in sorted(answers):  # in order, so that one seed gives one run
-            news, weights = answers.pop(number)
-            news.tell(training)
+            report, weights = answers.pop(number)
+            report.add_to(training)
             if weights != _fingerprint(agent):
                 raise WorkerError(
                     f"Worker {number}'s weights differ from the others'. A rule must not bring "
@@ -136,14 +134,14 @@ def _lead(
 
 
 def _follow(
-    program: Program, outpost: Outpost, file: str, size: int, number: int
+    program: Program, replica: Replica, file: str, size: int, number: int
 ) -> Generator[Any, Any, None]:
-    with contextlib.closing(outpost.open(number)) as own:
+    with contextlib.closing(replica.open(number)) as own:
         own.follow((yield))
         try:
             group = Group(file, number, size)
             for _ in program(own.agent, own.envs, group.average, None):
-                own.follow((yield own.news(), _fingerprint(own.agent)))
+                own.follow((yield own.report(), _fingerprint(own.agent)))
         except LostPeer as error:
             yield error  # as an answer, or it would hide the failure that caused it
 

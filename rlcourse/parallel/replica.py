@@ -1,48 +1,48 @@
-"""A worker's own envs and agent, and the news of them that the learner needs for its record."""
+"""A worker's own envs and agent, and the report on them that the learner needs for its record."""
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 
-from rlcourse.core.agent import Agent
 from rlcourse.core.normalizer import RunningNormalizer
-from rlcourse.core.settings import Settings
 from rlcourse.parallel.shipping import env_registrar
-from rlcourse.runs.training import Training, training_batch
+from rlcourse.runs.training import Training
 
 
-class News(NamedTuple):
-    """What a worker's envs did since its last news."""
+class Report(NamedTuple):
+    """What a worker's envs did since its last report."""
 
     steps: int
-    episodes: list[tuple[int, float, int]]  # with steps counted from the last news
+    episodes: list[tuple[int, float, int]]  # with steps counted from the last report
     seen: RunningNormalizer  # the statistics of the new observations alone
 
-    def tell(self, training: Training[Any]) -> None:
+    def add_to(self, training: Training[Any]) -> None:
         envs = training.envs
         envs.episodes += [(envs.steps + step, *rest) for step, *rest in self.episodes]
         envs.steps += self.steps
         training.agent.normalizer.merge(self.seen)
 
 
-class Outpost:
+class Replica:
     """Made by the learner, sent to the workers, and opened by each for itself."""
 
     envs: Any
 
     def __init__(
         self,
-        config: Settings,
-        agent: Agent,
+        training: Training[Any],
         device: str = "cpu",
         make_envs: Callable[[int, list[int]], Any] | None = None,
     ) -> None:
-        """`make_envs(number, seed)` replaces the batch that the settings describe."""
+        """`make_envs(number, seed)` replaces the batch that the training itself would make."""
+        config, agent = training.config, training.agent
+        usual = partial(training.make_envs, config, vectorize=training.vectorize)
         self._config, self._device = config, device
-        self._make_envs = make_envs or (lambda _, seed: training_batch(config, seed))
+        self._make_envs = make_envs or (lambda _, seed: usual(seed))
         self._register = env_registrar(config.env)
         self.agent: Any = copy.deepcopy(agent).cpu()
 
@@ -65,13 +65,13 @@ class Outpost:
         """Go on from the learner's statistics, so that one set of weights meets one scale."""
         self.agent.normalizer = _Recording(normalizer)
 
-    def news(self) -> News:
+    def report(self) -> Report:
         envs, batches = self.envs, self.agent.normalizer.batches
-        news = News(envs.steps, envs.episodes, RunningNormalizer(self.agent.obs_dim))
+        report = Report(envs.steps, envs.episodes, RunningNormalizer(self.agent.obs_dim))
         if batches:
-            news.seen.update(np.concatenate(batches))
+            report.seen.update(np.concatenate(batches))
         envs.steps, envs.episodes, batches[:] = 0, [], []
-        return news
+        return report
 
     def close(self) -> None:
         self.envs.close()

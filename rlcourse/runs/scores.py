@@ -1,5 +1,6 @@
 """What an evaluation gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,11 @@ class Score:
     low: float
     high: float
     returns: tuple[float, ...]
+
+    @staticmethod
+    def of(returns: Sequence[float]) -> "Score":
+        array = np.array(returns)
+        return Score(float(array.mean()), *interval(array), tuple(array.tolist()))
 
     def __str__(self) -> str:
         interval = f"95% interval {self.low:.1f} to {self.high:.1f}"

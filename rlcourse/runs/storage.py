@@ -15,10 +15,8 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from rlcourse.core.agent import Agent
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.files import scratch_name, writing_to
-from rlcourse.teams.agents import Team
 from rlcourse.core.text import decode
 from rlcourse.core.version import __version__
 from rlcourse.runs.tables import Table, from_csv, layout, to_csv
@@ -53,9 +51,7 @@ def check_free(folder: Path) -> None:
         trial.rmdir()
 
 
-def write_run(
-    folder: Path, facts: dict[str, Any], agent: Agent | Team, tables: dict[str, Table]
-) -> Path:
+def write_run(folder: Path, facts: dict[str, Any], agent: Any, tables: dict[str, Table]) -> Path:
     check_free(folder)
     if odd := [name for name in tables if not name.isidentifier()]:
         raise UsageError(f"Table name {odd[0]!r} must be letters, digits and underscores.")
@@ -90,7 +86,7 @@ def write_run(
     return folder
 
 
-def read_run(folder: Path) -> tuple[dict[str, Any], Agent | Team, dict[str, Table]]:
+def read_run(folder: Path) -> tuple[dict[str, Any], Any, dict[str, Table]]:
     if not (folder / "run.json").is_file():
         problem = "holds no run.json" if folder.is_dir() else "is not a folder"
         raise UsageError(f"{folder} {problem}. Give the folder that `rlcourse train` wrote.")

@@ -7,47 +7,28 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
 from types import TracebackType
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from gymnasium import Space
+from torch import Tensor, nn
 
-from rlcourse.core.agent import Agent
-from rlcourse.core.devices import as_array, pick_device, private_torch_state
-from rlcourse.core.errors import NonFiniteError, WorkerError
+from rlcourse.core.devices import pick_device, private_torch_state
+from rlcourse.core.errors import NonFiniteError, UsageError, WorkerError
 from rlcourse.core.interrupts import carry
-from rlcourse.navigation.settings import NavSettings
 from rlcourse.core.progress import progress_bar
 from rlcourse.core.settings import Settings
-from rlcourse.core.spaces import check_action_space
-from rlcourse.teams.settings import TeamSettings
-from rlcourse.teams.agents import Team
-from rlcourse.navigation.batch import NavBatch
-from rlcourse.navigation.tasks import Tasks
-from rlcourse.runs.evaluation import evaluate, make_batch
+from rlcourse.core.spaces import action_kind
+from rlcourse.envs.make import make_envs
+from rlcourse.runs.evaluation import evaluate
 from rlcourse.runs.run import Run
+from rlcourse.runs.scores import Score
 from rlcourse.runs.tables import to_table
 
 POOLED_STEPS = 50
 Scalars = Mapping[str, Tensor | float]
-Learner = TypeVar("Learner", bound=Agent | Team)
-
-
-def training_batch(config: Settings, seed: int | list[int]) -> Any:
-    """The envs that one process trains on."""
-    if isinstance(config, NavSettings) and config.navigates:
-        return NavBatch(Tasks(config), config.envs_each, seed)
-    return make_batch(config.env, config.envs_each, seed, isinstance(config, TeamSettings))
-
-
-def _number(x: Tensor | float) -> Tensor | float:
-    """The mean of `x`: a float, unless that would mean waiting for a GPU."""
-    if not isinstance(x, Tensor):
-        return float(x)
-    if not x.is_cpu:
-        return x.detach().mean() if x.ndim else x.detach()
-    return float(as_array(x).sum()) / x.numel() if x.ndim else x.item()
+Learner = TypeVar("Learner", bound=nn.Module)
 
 
 class Training(Generic[Learner]):
@@ -56,7 +37,11 @@ class Training(Generic[Learner]):
     Use it as a context manager. A KeyboardInterrupt or a WorkerError passes through, and takes
     the run so far with it, as its `run`.
     The agent is of the class `kind`, which gets `options` as well as the common settings.
+    `vectorize` allows an env's native vector form, for a loop that leaves out its reset steps.
+    Teams and navigation have subclasses, with their own envs and evaluation.
     """
+
+    RUN: ClassVar[type[Run]] = Run
 
     def __init__(
         self,
@@ -64,26 +49,54 @@ class Training(Generic[Learner]):
         config: Settings,
         progress: bool,
         kind: Callable[..., Learner],
+        *,
+        vectorize: bool = False,
         **options: Any,
     ) -> None:
-        self._kind, self._options = kind, options
+        self._kind, self.vectorize, self._options = kind, vectorize, options
         self._pending: list[tuple[int, Scalars]] = []
         self._records: dict[str, list[dict[str, float]]] = {}
-        self._algo, self._config, self._progress = algo, config, progress
+        self._algo, self.config, self._progress = algo, config, progress
         self._updates: list[dict[str, float]] = []
         self._seconds = 0.0
         self._stopped = "steps"
 
+    @staticmethod
+    def make_envs(config: Settings, seed: int | list[int], vectorize: bool = False) -> Any:
+        """The envs that one process trains on."""
+        return make_envs(config.env, config.envs_each, seed, vectorize=vectorize)
+
+    @staticmethod
+    def action_spaces(envs: Any) -> list[Space]:
+        return [envs.action_space]
+
+    @classmethod
+    def checked_envs(cls, algo: str, config: Settings, vectorize: bool = False) -> Any:
+        """The run's envs, if the algorithm can act in them."""
+        envs = cls.make_envs(config, config.seed, vectorize)
+        with contextlib.ExitStack() as on_error:
+            on_error.callback(envs.close)
+            for space in cls.action_spaces(envs):
+                _check_actions(algo, config, space)
+            on_error.pop_all()
+        return envs
+
+    def evaluate(self) -> Score:
+        agent: Any = self.agent
+        return evaluate(agent, self.config.env, seed=self.config.seed)
+
+    def episode_columns(self) -> list[str]:
+        """The names of the numbers in each of `envs.episodes`."""
+        return ["step", "return", "length"]
+
     def __enter__(self) -> Self:
-        config, device = self._config, pick_device(self._config.device)
+        config, device = self.config, pick_device(self.config.device)
+        self._device = device
         with contextlib.ExitStack() as stack:
             stack.enter_context(private_torch_state(config.seed, device))
-            team = isinstance(config, TeamSettings)
-            self.envs = training_batch(config, config.seed)
+            self.envs = self.checked_envs(self._algo, config, self.vectorize)
             stack.callback(self.envs.close)
             spaces = self.envs.observation_space, self.envs.action_space
-            for space in spaces[1].values() if team else spaces[1:]:
-                check_action_space(self._algo, space)
             common = config.hidden, config.normalize_obs, config.value_scale
             self.agent = self._kind(*spaces, *common, **self._options)
             self.agent.to(device)
@@ -119,7 +132,7 @@ class Training(Generic[Learner]):
 
     def updates(self) -> Iterator[float]:
         """Yield once an update until training is over: the share of steps left, from 1 to 0."""
-        config, next_evaluation = self._config, self._config.eval_every
+        config, next_evaluation = self.config, self.config.eval_every
         while self.envs.steps < config.steps:
             start = time.perf_counter()
             yield 1 - self.envs.steps / config.steps
@@ -129,15 +142,14 @@ class Training(Generic[Learner]):
                 self._show_progress()
             if config.until is not None and self.envs.steps >= next_evaluation:
                 next_evaluation = self.envs.steps + config.eval_every
-                env = self.envs.tasks if isinstance(self.envs, NavBatch) else config.env
-                if evaluate(self.agent, env, seed=config.seed).mean >= config.until:
+                if self.evaluate().mean >= config.until:
                     self._stopped = "until"
                     return
 
     def _show_progress(self) -> None:
         if recent := [episode[1] for episode in self.envs.episodes[-20:]]:
             self._bar.set_postfix_str(f"return {sum(recent) / len(recent):.1f}", refresh=False)
-        self._bar.update(min(self.envs.steps, self._config.steps) - self._bar.n)
+        self._bar.update(min(self.envs.steps, self.config.steps) - self._bar.n)
 
     def log(self, *steps: Scalars) -> None:
         """Record an update: the mean, over its gradient steps, of each named scalar.
@@ -163,7 +175,8 @@ class Training(Generic[Learner]):
         self._records.setdefault(table, []).append({"step": self.envs.steps, **row})
 
     def _keep(self, scalars: Scalars) -> None:
-        kept = {name: _number(x) for name, x in scalars.items()}
+        """Tensors stay where they are, since reading each would wait for a GPU."""
+        kept = {k: x.detach().mean() if isinstance(x, Tensor) else x for k, x in scalars.items()}
         self._pending.append((self.envs.steps, kept))
 
     def _flush(self) -> None:
@@ -172,7 +185,7 @@ class Training(Generic[Learner]):
         self._pending = []
         if not entries:
             return
-        on_device = [x for _, _, x in entries if isinstance(x, Tensor)]
+        on_device = [x.to(self._device) for _, _, x in entries if isinstance(x, Tensor)]
         fetched = iter(torch.stack(on_device).tolist() if on_device else ())
         columns: dict[str, list[float]] = {}
         for step, name, x in entries:
@@ -188,26 +201,21 @@ class Training(Generic[Learner]):
 
     def run(self) -> Run:
         """The record of everything so far."""
-        config = self._config
+        config = self.config
         settings: dict[str, Any] = {
             f.name: getattr(config, f.name) for f in dataclasses.fields(config)
         }
         settings["env"] = config.env if isinstance(config.env, str) else None
         # As JSON gives them back.
         settings |= {name: list(x) for name, x in settings.items() if isinstance(x, tuple)}
-        members = len(self.agent.names) if isinstance(self.agent, Team) else 0
-        step, episode_return, length, *each = np.reshape(self.envs.episodes, (-1, 3 + members)).T
-        episodes = {
-            "step": step.astype(int),
-            "return": episode_return,
-            "length": length.astype(int),
-            **{f"return_{k}": returns for k, returns in enumerate(each)},
-        }
+        names = self.episode_columns()
+        episodes = dict(zip(names, np.reshape(self.envs.episodes, (-1, len(names))).T, strict=True))
+        episodes |= {name: episodes[name].astype(int) for name in ("step", "length")}
         # A quantity can miss a row: an actor that waits its turn, or an agent that was absent.
         blank = {name: math.nan for row in self._updates for name in row}
         rows = {"updates": [blank | row for row in self._updates], **self._records}
         self.agent.zero_grad()
-        return Run(
+        return self.RUN(
             algo=self._algo,
             config=settings,
             agent=self.agent,
@@ -218,3 +226,21 @@ class Training(Generic[Learner]):
             device=str(self.agent.device),
             _env=config.env,
         )
+
+
+def _check_actions(algo: str, config: Settings, space: Space) -> None:
+    """Refuse actions that the algorithm cannot produce, and name the algorithms that can."""
+    if (kind := action_kind(space)) in config.ACTIONS:
+        return
+    from rlcourse import algos  # only the message needs the others
+
+    configs = {name: algos.module_of(name).Config for name in algos.NAMES}
+    like = "team" if config.ENVS == "team" else "gymnasium"
+    others = [
+        name for name, other in configs.items() if kind in other.ACTIONS and like == other.ENVS
+    ]
+    way_out = "Wrap the env so that it takes Discrete actions, or a bounded float Box."
+    raise UsageError(
+        f"{algo} cannot handle the action space {' '.join(str(space).split())[:80]}. "
+        + (f"These can: {', '.join(others)}." if others else way_out)
+    )

@@ -1,6 +1,6 @@
 """Agents that share an env. Each acts on its own observation, and they may differ in shape."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from rlcourse.core.agent import Agent
-from rlcourse.core.q_agents import QAgent
-from rlcourse.core.q_networks import Critics, ValueNetwork, relu_mlp
+from rlcourse.core.q_networks import Critics, QAgent, ValueNetwork, relu_mlp
 from rlcourse.core.replay import AgentTransitions
 from rlcourse.core.spaces import describe_space
 from rlcourse.teams.batch import TeamBatch
@@ -55,7 +54,7 @@ class Team(nn.Module):
                 agent.normalizer.update(obs[present])
         return [agent.prepare(obs) for agent, obs in zip(self.agents, envs.obs, strict=True)]
 
-    def act(self, obs: list[np.ndarray]) -> list[list[Any]]:
+    def act(self, obs: list[np.ndarray]) -> list[np.ndarray]:
         """Each agent's greedy actions for its raw obs [N, obs_dim], ready for the env."""
         return [agent.act(rows) for agent, rows in zip(self.agents, obs, strict=True)]
 
@@ -140,6 +139,9 @@ class CentralTeam(Team):
     def values(self, obs: list[Tensor], present: Tensor) -> Tensor:
         actions = [a.encode(a.greedy(rows)) for a, rows in zip(self.agents, obs, strict=True)]
         return self.critic(joint_input(obs, actions, present))
+
+
+CollectTeamStep = Callable[[TeamBatch, Team, list[Tensor]], list[AgentTransitions]]
 
 
 def collect_team_step(envs: TeamBatch, team: Team, actions: list[Tensor]) -> list[AgentTransitions]:

@@ -56,7 +56,7 @@ class TeamBatch:
     def __len__(self) -> int:
         return len(self.envs)
 
-    def step(self, actions: Sequence[Sequence[Any]], only: Sequence[int] | None = None) -> TeamStep:
+    def step(self, actions: Sequence[Any], only: Sequence[int] | None = None) -> TeamStep:
         """`actions[k][row]` is agent k's in each env, or in each of those numbered in `only`."""
         which = list(range(len(self)) if only is None else only)
         shape = len(self.names), len(which)

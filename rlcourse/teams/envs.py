@@ -8,10 +8,9 @@ import gymnasium as gym
 from rlcourse.core.errors import UsageError, first_line, unknown
 from rlcourse.core.extras import install_command
 from rlcourse.core.settings import EnvSource
-from rlcourse.teams.settings import team_id
 from rlcourse.envs.games import MatrixGame
+from rlcourse.envs.ids import CLIMBING_GAME, team_id
 
-CLIMBING_GAME = "ClimbingGame-v0"
 _ALONE = "iql and maddpg need a PettingZoo parallel env. For one agent, use dqn, td3, sac or ppo."
 
 

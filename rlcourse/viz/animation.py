@@ -5,7 +5,7 @@ import contextlib
 import io
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +16,13 @@ from PIL import Image
 from rlcourse.core.errors import UsageError
 from rlcourse.core.extras import install_command
 from rlcourse.core.files import write_atomically
-from rlcourse.navigation.agent import NavAgent
 from rlcourse.core.settings import EnvSource
-from rlcourse.teams.agents import Team
 from rlcourse.envs.make import make_env
-from rlcourse.teams.envs import make_team_env
-from rlcourse.runs.evaluation import check_fit, check_seed
+from rlcourse.runs.evaluation import check_seed
 from rlcourse.runs.run import Run
 from rlcourse.viz.style import image_tag
 
 MAX_STEPS = 2000
-ROOMS = {"width": 600, "colors": 128}  # three panels, and walls that differ by colour alone
 
 
 class Animation:
@@ -71,34 +67,27 @@ def animate(
     if not 1 <= steps <= MAX_STEPS:
         raise UsageError(f"steps must be between 1 and {MAX_STEPS}, not {steps}.")
     check_seed(seed)
-    team = isinstance(run.agent, Team)
-    with rendering(env or run.env, team) as world:
-        check_fit(run.agent, world)
-        fps = getattr(world, "metadata", {}).get("render_fps") or 20
+    with rendering(env or run.env, run.make_env) as world:
+        run.check_fit(world)
+        metadata, team = getattr(world, "metadata", {}), hasattr(world, "possible_agents")
+        fps = metadata.get("render_fps") or 20
         every = -(-fps // 25)  # a GIF plays no faster than about 25 frames a second
         obs, _ = world.reset(seed=seed)
         frames, total = [frame_of(world)], 0.0
         for step in range(1, steps + 1):
-            if team:
-                obs, rewards, *_ = world.step(run.act({name: obs[name] for name in world.agents}))
-                reward, over = sum(rewards.values()) / len(world.possible_agents), not world.agents
-            else:
-                obs, reward, terminated, truncated, _ = world.step(run.act(obs))
-                over = terminated or truncated
-            total += float(reward)
+            obs, reward, over = run.play(world, obs)
+            total += reward
             if step % every == 0 or over:
                 frames.append(frame_of(world))
             if over:
                 break
     earns = f"team earns {total:.1f} an agent" if team else f"agent earns {total:.1f}"
     alt = alt or f"The {run.algo} {earns} in {step} greedy steps."
-    if isinstance(run.agent, NavAgent):
-        return Animation(frames, alt, fps, **ROOMS)
-    return Animation(frames, alt, fps / every)
+    return Animation(frames, alt, fps / every, **metadata.get("gif", {}))
 
 
 @contextlib.contextmanager
-def rendering(source: EnvSource, team: bool = False) -> Iterator[Any]:
+def rendering(source: EnvSource, make: Callable[..., Any] = make_env) -> Iterator[Any]:
     """An env whose `render()` gives RGB frames, and opens no window or sound device."""
     quiet = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
     quiet["PYGAME_HIDE_SUPPORT_PROMPT"] = "1"
@@ -109,7 +98,7 @@ def rendering(source: EnvSource, team: bool = False) -> Iterator[Any]:
             stack.callback(os.environ.pop, name, None)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # frame_of has the clearer words
-            env = (make_team_env if team else make_env)(source, render=True)
+            env = make(source, render=True)
         stack.callback(env.close)
         yield env
 

@@ -9,9 +9,9 @@ from matplotlib.collections import PolyCollection
 
 from rlcourse.core.errors import UsageError
 from rlcourse.navigation.drawing import BLOCKED, FLOOR, Plan, floor_plan, frame, picture
-from rlcourse.navigation.env import NavigationEnv
+from rlcourse.navigation.env import GIF, NavigationEnv
 from rlcourse.navigation.scene import Scene
-from rlcourse.viz.animation import ROOMS, Animation
+from rlcourse.viz.animation import Animation
 from rlcourse.viz.style import BLUE, RED, SKY, DescribedFigure, figure, literal
 
 __all__ = ["animate_episode", "draw_map", "scene_map", "state_view"]
@@ -114,7 +114,7 @@ def animate_episode(
         f"{world.scene.distance[world.path[0], world.goal]}."
     )
     pause = [frames[-1]] * 4  # so that the ending can be seen before the loop restarts
-    return Animation(frames + pause, alt, world.metadata["render_fps"], **ROOMS)
+    return Animation(frames + pause, alt, world.metadata["render_fps"], **GIF)
 
 
 def _draw_values(ax: Axes, plan: Plan, values: np.ndarray, label: str) -> None:

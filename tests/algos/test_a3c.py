@@ -12,9 +12,9 @@ from gymnasium.envs.classic_control import CartPoleEnv
 import rlcourse
 from rlcourse.algos import a3c
 from rlcourse.core.events import Applied, Received
-from rlcourse.core.networks import frozen_copy
 from rlcourse.core.returns import gae
 from rlcourse.core.rollouts import collect_steps
+from rlcourse.core.targets import frozen_copy
 from rlcourse.debug import find_aliases, run_probes, snapshot
 from rlcourse.parallel.gradients import load_weights, named_gradients, named_weights
 

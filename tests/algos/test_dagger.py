@@ -11,13 +11,13 @@ import torch
 
 import rlcourse
 from rlcourse.algos import dagger
-from rlcourse.navigation.agent import NavAgent, unpack
-from rlcourse.navigation.settings import NavSettings
 from rlcourse.debug import snapshot
 from rlcourse.envs.navigation import tasks as tasks_module
 from rlcourse.imitation.labels import Aggregate, Teacher, examples
-from rlcourse.navigation.tasks import Tasks
 from rlcourse.navigation import baselines, corridor, generate_scene, oracle, score
+from rlcourse.navigation.agent import NavAgent, unpack
+from rlcourse.navigation.settings import NavSettings
+from rlcourse.navigation.tasks import Tasks
 
 TINY = {"scenes": 2, "room_size": 3, "targets": 2, "held_out": 8, "hidden": (16, 16, 16)}
 TINY |= {"steps": 400, "num_envs": 8, "rollout_steps": 5, "batch_size": 32, "minibatches": 2}

@@ -14,19 +14,19 @@ from torch import nn
 import rlcourse
 from rlcourse import Demonstrations
 from rlcourse.algos import gail
-from rlcourse.algos.gail_worker import Steps
-from rlcourse.core.agent import ActorCritic
-from rlcourse.imitation.discriminators import Discriminator, NavDiscriminator
+from rlcourse.algos.gail import Steps
 from rlcourse.core.events import Merged
-from rlcourse.navigation.agent import NavAgent, unpack
+from rlcourse.core.networks import ActorCritic
 from rlcourse.core.returns import gae
 from rlcourse.core.rollouts import collect_steps
 from rlcourse.debug import KLTrace, snapshot
+from rlcourse.imitation.discriminators import Discriminator, NavDiscriminator
+from rlcourse.imitation.experts import expert_batches, from_env
+from rlcourse.navigation import baselines
+from rlcourse.navigation.agent import NavAgent, unpack
 from rlcourse.navigation.batch import NavBatch
 from rlcourse.navigation.tasks import Tasks
-from rlcourse.navigation import baselines
 from rlcourse.parallel.gradients import named_weights
-from rlcourse.imitation.experts import expert_batches, from_env
 
 CRITICS = ("wasserstein", "clipping", "gradient-penalty", "logistic")
 ROOM = {"scenes": 1, "room_size": 3, "targets": 2, "held_out": 0}

@@ -12,10 +12,10 @@ from rlcourse import navigation
 from rlcourse.algos import a3c
 from rlcourse.algos.nav_a3c import deal_tasks
 from rlcourse.cli import main
-from rlcourse.navigation.agent import NavAgent
-from rlcourse.navigation.settings import NavSettings
 from rlcourse.debug import snapshot
+from rlcourse.navigation.agent import NavAgent
 from rlcourse.navigation.batch import NavBatch
+from rlcourse.navigation.settings import NavSettings
 from rlcourse.navigation.tasks import Task, Tasks
 from rlcourse.parallel.shared import Shared
 

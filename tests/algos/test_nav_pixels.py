@@ -11,10 +11,10 @@ import rlcourse
 from rlcourse import navigation
 from rlcourse.cli import main
 from rlcourse.core.events import Merged
-from rlcourse.navigation.encoder import PictureEncoder, distinct
 from rlcourse.debug import snapshot
-from rlcourse.navigation.batch import NavBatch
 from rlcourse.imitation.demonstrations import Demonstrations
+from rlcourse.navigation.batch import NavBatch
+from rlcourse.navigation.encoder import PictureEncoder, distinct
 
 TASK = {"scenes": 1, "room_size": 3, "targets": 2, "held_out": 0, "max_steps": 5, "pixels": True}
 BRIEF = TASK | {"hidden": (8, 8, 8), "num_envs": 4, "rollout_steps": 2, "steps": 16}

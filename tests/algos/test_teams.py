@@ -13,11 +13,11 @@ from pettingzoo.test import parallel_api_test
 
 import rlcourse
 from rlcourse.algos import maddpg
-from rlcourse.teams.batch import TeamBatch
-from rlcourse.teams.agents import joint_input
 from rlcourse.debug import snapshot
 from rlcourse.envs.games import CLIMBING, MatrixGame, SideBySide
 from rlcourse.envs.probes import PROBES, ProbeEnv
+from rlcourse.teams.agents import joint_input
+from rlcourse.teams.batch import TeamBatch
 from rlcourse.viz import animate
 
 each_algo = pytest.mark.parametrize("algo", ["iql", "maddpg"])

@@ -12,8 +12,8 @@ import torch
 
 import rlcourse
 from rlcourse.algos import NAMES, module_of
-from rlcourse.core.agent import ActorCritic
 from rlcourse.core.env_batch import EnvBatch
+from rlcourse.core.networks import ActorCritic
 from rlcourse.core.replay import Replay
 from rlcourse.core.rollouts import collect_episodes, collect_steps
 from rlcourse.debug import KLTrace, TargetAudit, snapshot

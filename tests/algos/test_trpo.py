@@ -9,7 +9,8 @@ from torch.nn.utils import parameters_to_vector
 
 import rlcourse
 from rlcourse.algos import trpo
-from rlcourse.core.networks import Actor, frozen_copy
+from rlcourse.core.networks import Actor
+from rlcourse.core.targets import frozen_copy
 from rlcourse.debug import KLTrace, find_aliases, snapshot
 
 

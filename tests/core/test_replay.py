@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from rlcourse.core.lookahead import Lookahead
 
 from rlcourse import UsageError
-from rlcourse.core.agent import ActorCritic
-from rlcourse.core.lookahead import Lookahead
+from rlcourse.core.networks import ActorCritic
 from rlcourse.core.replay import Replay, Transitions, prepared
 from rlcourse.debug import find_aliases
 

@@ -11,8 +11,7 @@ from torch import nn
 from torch.distributions import Categorical, kl_divergence
 from torch.optim import optimizer as optimizers
 
-from rlcourse.core.agent import ActorCritic
-from rlcourse.core.networks import Actor, Layers, Softmax
+from rlcourse.core.networks import Actor, ActorCritic, Layers, Softmax
 from rlcourse.core.optim import adam, backward, descend
 from rlcourse.core.q_networks import Critics, StackedCritics, ValueNetwork, relu_mlp
 from rlcourse.core.rollouts import Rollout

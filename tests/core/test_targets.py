@@ -7,8 +7,8 @@ from torch import nn
 import rlcourse
 from rlcourse.algos import NAMES, module_of
 from rlcourse.core.events import AfterTargets, BeforeTargets
-from rlcourse.core.schedule import ReplaySettings, Schedule
-from rlcourse.core.targets import update_target
+from rlcourse.core.settings import ReplaySettings
+from rlcourse.core.targets import Schedule, update_target
 from rlcourse.debug import TargetAudit, find_aliases, snapshot
 
 FROM_REPLAY = [name for name in NAMES if issubclass(module_of(name).Config, ReplaySettings)]

@@ -8,8 +8,8 @@ from torch.distributions import Categorical, Normal, kl_divergence
 
 import rlcourse
 from rlcourse.algos import trpo
-from rlcourse.core.networks import frozen_copy
 from rlcourse.core.rollouts import collect_steps
+from rlcourse.core.targets import frozen_copy
 from rlcourse.debug import KLTrace
 
 BRIEF = {"steps": 1000, "num_envs": 4, "rollout_steps": 64}

@@ -12,9 +12,9 @@ from rlcourse import algos
 from rlcourse.core.events import Applied
 from rlcourse.core.replay import Replay
 from rlcourse.debug import KLTrace, TargetAudit
+from rlcourse.imitation.demonstrations import Demonstrations
 from rlcourse.parallel import lockstep
 from rlcourse.parallel.workers import start_workers
-from rlcourse.imitation.demonstrations import Demonstrations
 from rlcourse.runs.weights import to_arrays
 from tests.devices.simulator import simulate
 from tests.devices.tiny import ON_POLICY, TINY, pendulum, train

@@ -11,10 +11,10 @@ from gymnasium.utils.env_checker import check_env
 from PIL import Image
 
 from rlcourse.core.errors import UsageError
-from rlcourse.navigation.settings import NAVIGATION
+from rlcourse.envs.ids import NAVIGATION
+from rlcourse.navigation import NavigationEnv, corridor, generate_scene, oracle
 from rlcourse.navigation.batch import NavBatch
 from rlcourse.navigation.drawing import floor_plan, picture
-from rlcourse.navigation import NavigationEnv, corridor, generate_scene, oracle
 from rlcourse.viz.navigation import animate_episode, scene_map, state_view
 
 

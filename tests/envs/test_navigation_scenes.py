@@ -9,8 +9,8 @@ import pytest
 from scipy.sparse.csgraph import shortest_path
 
 from rlcourse.core.errors import UsageError
-from rlcourse.navigation.drawing import picture
 from rlcourse.navigation import corridor, generate_scene, oracle
+from rlcourse.navigation.drawing import picture
 
 
 def digest(array, dtype):

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from rlcourse.grading.cases import MODIFIED, Case, Check, Mistake, call, floats, leaf, listing
 from rlcourse.navigation.rooms import corridor
 from rlcourse.navigation.scene import oracle
-from rlcourse.grading.cases import MODIFIED, Case, Check, Mistake, call, floats, leaf, listing
 
 _ORACLES = ("envs/navigation",)
 

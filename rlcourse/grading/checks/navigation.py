@@ -8,8 +8,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from rlcourse.navigation.rooms import generate_scene
-from rlcourse.navigation.tasks import Task
 from rlcourse.grading.cases import (
     GRADIENT,
     MODIFIED,
@@ -22,6 +20,8 @@ from rlcourse.grading.cases import (
     gradient,
     listing,
 )
+from rlcourse.navigation.rooms import generate_scene
+from rlcourse.navigation.tasks import Task
 
 
 def _distance_cases(rng: np.random.Generator) -> Iterator[Case]:

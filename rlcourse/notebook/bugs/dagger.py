@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rlcourse.navigation.settings import HISTORY
 from rlcourse.imitation.labels import Ask
+from rlcourse.navigation.settings import HISTORY
 
 
 def version_b(

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from rlcourse.core.q_agents import DeterministicAgent
+from rlcourse.core.q_networks import DeterministicAgent
 from rlcourse.core.targets import update_target
 
 

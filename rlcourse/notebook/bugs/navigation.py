@@ -2,8 +2,8 @@
 
 from torch import nn
 
-from rlcourse.navigation.tasks import Tasks
 from rlcourse.navigation.scores import baselines
+from rlcourse.navigation.tasks import Tasks
 
 
 def colleagues_agent(tasks: Tasks) -> str:

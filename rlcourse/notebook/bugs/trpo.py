@@ -2,7 +2,8 @@
 
 from weakref import WeakKeyDictionary
 
-from rlcourse.core.networks import Actor, frozen_copy
+from rlcourse.core.networks import Actor
+from rlcourse.core.targets import frozen_copy
 
 old_policies: WeakKeyDictionary[Actor, Actor] = WeakKeyDictionary()  # one for each run's actor
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from torch import Tensor
 
-from rlcourse.core.agent import ActorCritic
 from rlcourse.core.devices import private_torch_state
+from rlcourse.core.networks import ActorCritic
 from rlcourse.runs.run import Run
 from rlcourse.viz.curves import draw_curves, draw_updates
 from rlcourse.viz.style import BLUE, COLORS, DASHES, GREEN, GREY, RED, figure
