@@ -15,7 +15,7 @@ from rlcourse.grading.cases import Trial, fixed_state, observe
 from rlcourse.grading.checks import check_of
 from rlcourse.grading.compiler import put_off_compiler
 from rlcourse.grading.frames import entries, frame_at, learners_frames
-from rlcourse.grading.guard import watched
+from rlcourse.grading.own_answers import watched
 from rlcourse.grading.printing import Printed, Refused, captured, excerpt
 from rlcourse.grading.scout import scouting
 from rlcourse.grading.trail import Trail, leaving_trail

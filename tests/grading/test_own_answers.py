@@ -7,7 +7,7 @@ import pytest
 
 from rlcourse.course.syllabus import PACKAGE, all_exercises, find_exercise
 from rlcourse.grading.checks import check_of
-from rlcourse.grading.guard import ANSWERS, guarded, watched
+from rlcourse.grading.own_answers import ANSWERS, guarded, watched
 
 # What answers an exercise under another name. A function of the exercise's own name needs no line.
 OTHER_NAMES = {

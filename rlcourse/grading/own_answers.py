@@ -10,7 +10,7 @@ from typing import Any
 from rlcourse.course.syllabus import MATERIAL, PACKAGE
 
 # Files and folders of the package that no answer may call. A `Check` can forbid more.
-# tests/grading/test_guard.py fails if one is gone, or if an answer has moved out of them.
+# tests/grading/test_own_answers.py fails if one is gone, or if an answer has moved out of them.
 ANSWERS = (
     "algos",
     "core/normalizer.py",
