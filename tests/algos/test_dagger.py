@@ -12,9 +12,9 @@ import torch
 import rlcourse
 from rlcourse.algos import dagger
 from rlcourse.debug import snapshot
-from rlcourse.envs.navigation import tasks as tasks_module
 from rlcourse.imitation.labels import Aggregate, Teacher, examples
 from rlcourse.navigation import baselines, corridor, generate_scene, oracle, score
+from rlcourse.navigation import tasks as tasks_module
 from rlcourse.navigation.agent import NavAgent, unpack
 from rlcourse.navigation.settings import NavSettings
 from rlcourse.navigation.tasks import Tasks
