@@ -42,7 +42,7 @@ def gae_ends_at_limit(
 def step_ends_at_limit(envs: EnvBatch, agent: Agent, action: Tensor) -> Transitions:
     """Lesson 01's bug in a replay: every ending is stored as a termination."""
     rows = collect_step(envs, agent, action)
-    rows.terminated[envs.starting] = True
+    rows.terminated[envs.ended] = True
     return rows
 
 

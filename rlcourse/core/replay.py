@@ -1,7 +1,7 @@
 """Storing transitions, and drawing batches from them."""
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import psutil
 import torch
@@ -58,19 +58,19 @@ class Replay(Generic[Rows]):
         self.capacity = capacity
         self._added = 0
         self._kind: type[Rows]
-        self._fields: list[Tensor] = []  # each [capacity, ...]
+        self._storage: list[Tensor] = []  # each [capacity, ...]
 
     def __len__(self) -> int:
         return min(self._added, self.capacity)
 
     def add(self, rows: Rows) -> None:
         """Copy in a batch of rows, over the oldest if the ring is full."""
-        if not self._fields:
-            self._kind, self._fields = type(rows), self._allocate(rows)
-        _check_shapes(rows, self._fields)
+        if not self._storage:
+            self._kind, self._storage = type(rows), self._allocate(rows)
+        _check_shapes(rows, self._storage)
         count, start = len(rows.obs), self._added % self.capacity
         fits = min(count, self.capacity - start)
-        for stored, new in zip(self._fields, rows, strict=True):
+        for stored, new in zip(self._storage, rows, strict=True):
             stored[start : start + fits] = new[:fits].detach()
         self._added += fits
         if fits < count:  # the rest goes round to the front
@@ -80,11 +80,11 @@ class Replay(Generic[Rows]):
         """[B] rows drawn with replacement, which takes the same time however many are stored."""
         if not self._added:
             raise UsageError("The replay is empty. Add transitions before you sample.")
-        return torch.randint(len(self), (batch_size,), device=self._fields[0].device)
+        return torch.randint(len(self), (batch_size,), device=self._storage[0].device)
 
     def select(self, index: Tensor) -> Rows:
         """A copy of the rows at `index` [B]."""
-        return self._kind(*(field.index_select(0, index) for field in self._fields))
+        return self._kind(*(field.index_select(0, index) for field in self._storage))
 
     def sample(self, batch_size: int) -> Rows:
         return self.select(self.indices(batch_size))
@@ -104,7 +104,7 @@ class Replay(Generic[Rows]):
             raise refusal from error
 
 
-def _check_shapes(rows: Rows, fields: list[Tensor]) -> None:
+def _check_shapes(rows: Any, fields: list[Tensor]) -> None:
     """Before anything is written. A wrong shape would broadcast."""
     for name, new, stored in zip(rows._fields, rows, fields, strict=True):
         shape = [len(rows.obs), *stored.shape[1:]]

@@ -61,7 +61,7 @@ def gae(
 def advantages_and_targets(
     rollout: Rollout, critic: Critic, estimator: AdvantageEstimator, gamma: float, lam: float
 ) -> tuple[Tensor, Tensor]:
-    """What the actor and the critic learn from, each [B] like `rollout.flatten()`, and constants."""
+    """What the actor and the critic learn from: constants, each [B] as in `rollout.flatten()`."""
     value, next_value = critic(rollout.obs), critic(rollout.next_obs)
     advantage = estimator(
         rollout.reward, value, next_value, rollout.terminated, rollout.truncated, gamma, lam

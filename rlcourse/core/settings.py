@@ -96,7 +96,7 @@ class ReplaySettings(Settings):
     A hard target update is a soft one with tau = 1, so there is no mode to get wrong.
     """
 
-    ACTIONS = ("bounded",)  # a tanh needs bounds to reach for
+    ACTIONS: ClassVar[tuple[ActionKind, ...]] = ("bounded",)  # a tanh needs bounds to reach for
     INSTRUMENT = "target_audit"
 
     steps: int = setting(100_000, "Env steps, rounded up to a whole round.", at_least=1)

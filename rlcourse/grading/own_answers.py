@@ -18,11 +18,10 @@ ANSWERS = (
     "core/replay.py",
     "core/returns.py",
     "core/rollouts.py",
-    "core/schedule.py",
     "core/soft.py",
     "core/targets.py",
-    "core/teams.py",
     "parallel",
+    "teams/agents.py",
 )
 
 

@@ -5,7 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from rlcourse.core.networks import Network
+from rlcourse.core.targets import Network
 
 
 class Shared:

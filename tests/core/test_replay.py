@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from rlcourse.core.lookahead import Lookahead
 
 from rlcourse import UsageError
+from rlcourse.algos.dqn import n_step_transitions
 from rlcourse.core.networks import ActorCritic
 from rlcourse.core.replay import Replay, Transitions, prepared
 from rlcourse.debug import find_aliases
@@ -84,15 +84,17 @@ def test_a_batch_is_normalised_as_the_actor_saw_it(device):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_n_step_stretches_against_a_plain_loop(seed, device):
+def test_n_step_transitions_against_a_plain_loop(seed, device):
     rng = np.random.default_rng(seed)
     n, gamma, envs, steps = int(rng.integers(1, 6)), rng.choice([0, 0.5, 0.9, 1]).item(), 3, 14
     terminated, truncated = rng.random((2, steps, envs)) < 0.15
-    ended, lookahead, got = terminated | truncated, Lookahead(n, gamma), []
+    ended, taken, got = terminated | truncated, [], []
     for t in range(steps):
         step = rows(range(t * envs, (t + 1) * envs), device)
-        step = step._replace(terminated=torch.tensor(terminated[t], device=device))
-        got += zip(*lookahead.push(step, np.flatnonzero(ended[t]).tolist()), strict=True)
+        taken.append(step._replace(terminated=torch.tensor(terminated[t], device=device)))
+        if len(taken) >= n:
+            endings = torch.tensor(ended[t - n + 1 : t + 1], device=device)
+            got += zip(*n_step_transitions(taken[-n:], endings, gamma), strict=True)
 
     assert len(got) == (steps - n + 1) * envs
     for row, (obs, action, reward, next_obs, stopped, discount) in enumerate(got):

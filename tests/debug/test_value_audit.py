@@ -12,6 +12,7 @@ from rlcourse.core.errors import UsageError
 from rlcourse.debug import Report, audit_values
 from rlcourse.envs.grid import Grid
 from rlcourse.envs.probes import PROBES, ProbeEnv
+from rlcourse.teams.agents import CentralTeam
 
 GAMMA = 0.9
 
@@ -36,13 +37,14 @@ class Stream(gym.Env):
         return np.zeros(1, np.float32), reward, dead, self.age == self.cut, {}
 
 
-def stream(offset=0.0, limit=None, noise=0.0, death=0.0, cut=None, algo="", **options):
+def stream(offset=0.0, limit=None, noise=0.0, death=0.0, cut=None, kind="", **options):
     def env():
         made = Stream(noise, death, cut)
         return TimeLimit(made, limit) if limit else made
 
     exact = 1 / (1 - GAMMA * (1 - death))
-    agent = SimpleNamespace(act=lambda obs: 0, value=lambda obs: exact + offset, algo=algo)
+    agent = SimpleNamespace(act=lambda obs: 0, value=lambda obs: exact + offset)
+    agent.agent = SimpleNamespace(KIND=kind)
     return audit_values(agent, env=env, gamma=GAMMA, **options)
 
 
@@ -151,7 +153,7 @@ def test_a_prediction_that_no_return_reaches():
     assert stream(-12, limit=5, reward_range=(0, 1)).bugs == ["out-of-range"]
     assert kinds(stream(5, limit=5, reward_range=(0, 2))) == ["overestimation"]
     assert kinds(stream(0.5, limit=5, reward_range=(0, 1))) == ["overestimation"]
-    soft = stream(5, limit=5, reward_range=(0, 1), algo="sac-v1")
+    soft = stream(5, limit=5, reward_range=(0, 1), kind="soft")
     assert soft.ok
     assert all("entropy bonus" in finding.message for finding in soft.findings)
 
@@ -186,7 +188,7 @@ def test_the_env_and_the_random_state_are_left_alone():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"agent": SimpleNamespace(algo="maddpg")}, "one agent"),
+        ({"agent": SimpleNamespace(agent=CentralTeam)}, "one agent"),
         ({"env": lambda: SimpleNamespace(possible_agents=["a", "b"])}, "one agent"),
         ({"agent": (lambda obs: 0, None)}, "two functions"),
         ({"agent": (lambda obs: 0, lambda obs: [1, 2])}, "one number"),

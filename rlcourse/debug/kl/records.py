@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution, kl_divergence
 
-from rlcourse.core.networks import Softmax
 from rlcourse.debug.kl.table import FIGURES
 
 RATIOS = [name for name in FIGURES if name.startswith("ratio")]
@@ -44,7 +43,7 @@ def exact_parts(
 
 
 def _by_logits(dist: Distribution | None) -> TypeGuard[Categorical]:
-    return type(dist) in (Categorical, Softmax)  # another subclass may have formulas of its own
+    return type(dist) is Categorical  # a subclass may have formulas of its own
 
 
 @torch.no_grad()

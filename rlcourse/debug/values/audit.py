@@ -33,8 +33,8 @@ def audit_values(
         reward_range: The least and the most that one step can pay. With it, a prediction that no
             return could reach is a bug.
     """
-    algo = str(getattr(agent, "algo", ""))
-    if algo in ("iql", "maddpg"):
+    kind = getattr(getattr(agent, "agent", None), "KIND", "")  # of a run's agent
+    if kind.endswith("team"):
         raise UsageError(ONE_AGENT)
     act, value = act_and_value(agent)
     if not (callable(act) and callable(value)):
@@ -53,4 +53,4 @@ def audit_values(
     check_count("episodes", episodes, 10)
     with private_streams(seed):
         played = play(act, value, env, gamma, episodes, seed, past_limit)
-    return judge(played, gamma, algo, reward_range)
+    return judge(played, gamma, kind, reward_range)

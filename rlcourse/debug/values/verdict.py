@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rlcourse.core.errors import UsageError
-from rlcourse.core.spaces import POLICY_GRADIENTS
 from rlcourse.debug.report import Finding, Report
 from rlcourse.debug.sampling import mean_and_margin
 from rlcourse.debug.values.episodes import Episode
@@ -51,7 +50,7 @@ class ValueAudit(Report):
 
 @np.errstate(all="ignore")  # a NaN among the predictions is a finding
 def judge(
-    played: list[Episode], gamma: float, algo: str, reward_range: tuple[float, float] | None
+    played: list[Episode], gamma: float, agent_kind: str, reward_range: tuple[float, float] | None
 ) -> ValueAudit:
     episode = np.concatenate([np.full(len(e.real), i) for i, e in enumerate(played)])
     step = np.concatenate([np.arange(len(e.real)) for e in played])
@@ -87,10 +86,10 @@ def judge(
                 | {"mean |error|": float(np.abs(predicted - real)[part].mean())}
             )
         if abs(bias) > margin:
-            findings.append(_misestimate(bias, margin, float(real.mean()), algo))
+            findings.append(_misestimate(bias, margin, float(real.mean()), agent_kind))
         # Unseen rewards may be larger than those seen, so these alone prove nothing.
         if reward_range is not None or findings:
-            findings = _out_of_range(played, gamma, algo, reward_range) + findings
+            findings = _out_of_range(played, gamma, agent_kind, reward_range) + findings
         if not keep.all():
             summary += f" Left out {(~keep).sum():,} steps too near a time limit."
         if not findings and abs(bias) + margin > 0.5 * np.sqrt(np.square(real).mean()) > 0:
@@ -128,14 +127,14 @@ def _bias(predicted: np.ndarray, real: np.ndarray, episode: np.ndarray) -> tuple
     return float(bias), float(margin + 1e-5 * np.abs(real).max())  # a critic has single precision
 
 
-def _misestimate(bias: float, margin: float, real: float, algo: str) -> Finding:
+def _misestimate(bias: float, margin: float, real: float, agent_kind: str) -> Finding:
     message = (
         f"The predictions are too {'high' if bias > 0 else 'low'} by {abs(bias):.3g} ± "
         f"{margin:.3g} on average, where the mean return is {real:.3g}. "
     )
-    if algo.startswith("sac"):
+    if agent_kind == "soft":
         message += "SAC's values include an entropy bonus, of either sign, that these returns lack."
-    elif algo in POLICY_GRADIENTS:
+    elif agent_kind == "actor-critic":
         message += "This critic learned the returns of sampled actions, and these were greedy."
     elif bias > 0:
         message += "A max over noisy values, or an actor that climbs them, pushes targets up."
@@ -145,7 +144,7 @@ def _misestimate(bias: float, margin: float, real: float, algo: str) -> Finding:
 
 
 def _out_of_range(
-    played: list[Episode], gamma: float, algo: str, given: tuple[float, float] | None
+    played: list[Episode], gamma: float, agent_kind: str, given: tuple[float, float] | None
 ) -> list[Finding]:
     rewards = np.concatenate([e.rewards for e in played])
     least, most = float(rewards.min()), float(rewards.max())
@@ -168,7 +167,7 @@ def _out_of_range(
         f"{least:.3g} to {most:.3g}{'' if given else ','} allow only returns from {low:.4g} to "
         f"{high:.4g}. "
     )
-    if algo.startswith("sac"):
+    if agent_kind == "soft":
         return [Finding("out-of-range", f"{message}SAC's entropy bonus may explain it.", "note")]
     message += "Look for too little training, diverging targets, a missing termination mask or "
     message += "scaled rewards."
