@@ -35,45 +35,49 @@ def gae_ends_at_limit(
     gamma: float,
     lam: float,
 ) -> Tensor:
-    """Lesson 01's bug in GAE: a time limit ends the task. All tensors are [T, N]."""
+    """The loop lesson's bug in GAE: a time limit ends the task. All tensors are [T, N]."""
     return gae(reward, value, next_value, terminated | truncated, truncated, gamma, lam)
 
 
 def step_ends_at_limit(envs: EnvBatch, agent: Agent, action: Tensor) -> Transitions:
-    """Lesson 01's bug in a replay: every ending is stored as a termination."""
+    """The loop lesson's bug in a replay: every ending is stored as a termination."""
     rows = collect_step(envs, agent, action)
     rows.terminated[envs.starting] = True
     return rows
 
 
 def keeps_the_first(total: Gradients, grads: Gradients, weight: float) -> None:
-    """Lesson 03's bug in A3C's buffer: each sum is thrown away, and the first gradient stays."""
+    """The tensor lesson's bug in A3C's buffer: each sum is thrown away, and the first stays."""
     for name, grad in grads.items():
         total.setdefault(name, None if grad is None else weight * grad)
 
 
 BUGS = [
-    Bug("01", "truncation-as-termination", "a2c", {"advantages": gae_ends_at_limit}),
-    Bug("01", "truncation-as-termination", "ddpg", {"collect": step_ends_at_limit}),
-    Bug("02", "no-terminal-mask", "dqn", {"targets": dqn.targets_b}),
-    Bug("03", "sums-thrown-away", "a3c", {"accumulate": keeps_the_first}),
-    Bug("04", "returns-cross-episodes", "reinforce", {"returns": reinforce.version_b}),
-    Bug("05", "standardised-critic-target", "a2c", {"advantages": actor_critic.version_b}),
-    Bug("06", "stale-old-policy", "trpo", {"sync": trpo.version_b}),
-    # At full length that one ends in a NaN. TRPO does not anneal, so this is the same run's start.
-    Bug("06", "stale-old-policy-first-8000-steps", "trpo", {"sync": trpo.version_b, "steps": 8000}),
-    Bug("07", "recomputed-old-log-probs", "ppo", {"old_log_probs": ppo.version_b}),
-    Bug("08", "best-action-fitted", "dqn", {"prediction": dqn.prediction_b}),
+    Bug("the_loop", "truncation-as-termination", "a2c", {"advantages": gae_ends_at_limit}),
+    Bug("the_loop", "truncation-as-termination", "ddpg", {"collect": step_ends_at_limit}),
+    Bug("values", "no-terminal-mask", "dqn", {"targets": dqn.targets_b}),
+    Bug("tensors", "sums-thrown-away", "a3c", {"accumulate": keeps_the_first}),
+    Bug("reinforce", "returns-cross-episodes", "reinforce", {"returns": reinforce.version_b}),
     Bug(
-        "08",
+        "actor_critic", "standardised-critic-target", "a2c", {"advantages": actor_critic.version_b}
+    ),
+    Bug("trpo", "stale-old-policy", "trpo", {"sync": trpo.version_b}),
+    # At full length that one ends in a NaN. TRPO does not anneal, so this is the same run's start.
+    Bug(
+        "trpo", "stale-old-policy-first-8000-steps", "trpo", {"sync": trpo.version_b, "steps": 8000}
+    ),
+    Bug("ppo", "recomputed-old-log-probs", "ppo", {"old_log_probs": ppo.version_b}),
+    Bug("dqn", "best-action-fitted", "dqn", {"prediction": dqn.prediction_b}),
+    Bug(
+        "dqn",
         "best-action-fitted-and-no-mask",
         "dqn",
         {"prediction": dqn.prediction_b, "targets": dqn.targets_b},
     ),
-    Bug("09", "critic-target-never-updated", "ddpg", {"update_targets": ddpg.version_b}),
-    Bug("09", "target-update-reversed", "ddpg", {"update_targets": ddpg.version_c}),
-    Bug("10", "action-drawn-twice", "sac-v1", {"draw": sac.version_b}),
+    Bug("ddpg", "critic-target-never-updated", "ddpg", {"update_targets": ddpg.version_b}),
+    Bug("ddpg", "target-update-reversed", "ddpg", {"update_targets": ddpg.version_c}),
+    Bug("sac", "action-drawn-twice", "sac-v1", {"draw": sac.version_b}),
     # The band is of the default mode. Correct hogwild runs are the control for that difference.
-    Bug("12", "gradients-never-cleared", "a3c", {"mode": "hogwild", "hand_over": a3c.version_b}),
-    Bug("12", "none-as-a-control", "a3c", {"mode": "hogwild"}),
+    Bug("a3c", "gradients-never-cleared", "a3c", {"mode": "hogwild", "hand_over": a3c.version_b}),
+    Bug("a3c", "none-as-a-control", "a3c", {"mode": "hogwild"}),
 ]

@@ -54,7 +54,8 @@ def effects(args: argparse.Namespace) -> int:
                 np.array([ending(log_of(case.name, planted, seed)) for seed in range(args.seeds)])
                 for planted in (case.planted, ())
             )
-            cells = [case.name, fault.name, fault.level, fault.lesson + "*" * fault.planted]
+            lesson = f"{fault.lesson}*" if fault.planted else fault.lesson
+            cells = [case.name, fault.name, fault.level, lesson]
             for a, b in zip(ours.T, right.T, strict=True):
                 p = min(1, 2 * min(rank_test(a, b), rank_test(b, a)))
                 cells += [f"{a.mean():.3g}", f"{b.mean():.3g}", f"{p:.3f}"]

@@ -15,6 +15,7 @@ import numpy as np
 import rlcourse
 from benchmarks import bands
 from benchmarks.bugs import BUGS
+from rlcourse.course.syllabus import find_lesson
 from rlcourse.debug.compare_bands import Band, find_band, shipped_bands
 from rlcourse.debug.compare_sets import LEVEL, iqm_difference
 from rlcourse.debug.compare_verdict import against_band
@@ -104,7 +105,13 @@ def planted_bugs(args: argparse.Namespace) -> None:
             above = f" ({sides.count('above')} more above the band)" if "above" in sides else ""
             cells.append(f"{sides.count('below')} of {len(sides)}{above}" if sides else "-")
         failed = f"{len(BUG_SEEDS) - len(runs)} of {len(BUG_SEEDS)}"
-        row(bug.lesson, bug.name.replace("-", " "), f"`{bug.algo}`", failed, *cells)
+        row(
+            find_lesson(bug.lesson).number,
+            bug.name.replace("-", " "),
+            f"`{bug.algo}`",
+            failed,
+            *cells,
+        )
 
 
 def coverage(names: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""Lesson 15: DAgger."""
+"""Exercises: DAgger."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Lesson 11: many agents."""
+"""Exercises: Many agents."""
 
 from collections.abc import Sequence
 

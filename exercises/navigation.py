@@ -1,4 +1,4 @@
-"""Lesson 14: Find that view."""
+"""Exercises: Find that view."""
 
 from collections import deque
 

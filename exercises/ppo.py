@@ -1,4 +1,4 @@
-"""Lesson 07: PPO."""
+"""Exercises: PPO."""
 
 from collections.abc import Callable
 from typing import Any

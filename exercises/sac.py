@@ -1,4 +1,4 @@
-"""Lesson 10: SAC."""
+"""Exercises: SAC."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Lesson 13: bug or bad seed?"""
+"""Exercises: Bug or bad seed?"""
 
 import itertools
 from collections.abc import Callable

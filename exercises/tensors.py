@@ -1,4 +1,4 @@
-"""Lesson 03: Tensors that lie."""
+"""Exercises: Tensors that lie."""
 
 import numpy as np
 import torch

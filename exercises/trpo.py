@@ -1,4 +1,4 @@
-"""Lesson 06: TRPO."""
+"""Exercises: TRPO."""
 
 from collections.abc import Callable, Iterable
 

@@ -1,4 +1,4 @@
-"""Lesson 12: A3C."""
+"""Exercises: A3C."""
 
 import numpy as np
 import torch

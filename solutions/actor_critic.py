@@ -1,4 +1,4 @@
-"""Lesson 05: Actor-critic."""
+"""Exercises: Actor-critic."""
 
 import torch
 from torch import Tensor

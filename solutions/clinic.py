@@ -1,4 +1,4 @@
-"""Lesson 18: the clinic."""
+"""Exercises: The clinic."""
 
 from collections.abc import Sequence
 

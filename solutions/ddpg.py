@@ -1,4 +1,4 @@
-"""Lesson 09: DDPG and TD3."""
+"""Exercises: DDPG and TD3."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Lesson 17: the doctor."""
+"""Exercises: The doctor."""
 
 import hashlib
 import itertools

@@ -1,4 +1,4 @@
-"""Lesson 08: DQN."""
+"""Exercises: DQN."""
 
 import copy
 from collections.abc import Callable

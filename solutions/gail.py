@@ -1,4 +1,4 @@
-"""Lesson 16: GAIL."""
+"""Exercises: GAIL."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Lesson 04: REINFORCE."""
+"""Exercises: REINFORCE."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Lesson 01: The loop."""
+"""Exercises: The loop."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

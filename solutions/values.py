@@ -1,4 +1,4 @@
-"""Lesson 02: Values."""
+"""Exercises: Values."""
 
 import numpy as np
 

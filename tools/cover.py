@@ -1,4 +1,4 @@
-"""Draw the README's picture: PPO's preset, with and without lesson 07's bug.
+"""Draw the README's picture: PPO's preset, with and without its lesson's bug.
 
 python -m tools.cover
 """

@@ -8,6 +8,7 @@ from rlcourse.clinic.cases import Case
 from rlcourse.clinic.catalogue import Family
 from rlcourse.clinic.disguise import disguised
 from rlcourse.clinic.kinds import CHOICES, NOTHING
+from rlcourse.course.syllabus import find_lesson
 
 SEEDS = "Run the script on four more seeds. Then check each sentence of the sheet against the code."
 LUCK = (
@@ -38,7 +39,7 @@ def debrief(case: Case) -> str:
     parts = []
     for fault in case.faults:
         parts.append(_wrapped(f"{fault.kind}: {CHOICES[fault.kind]}. {fault.why}"))
-        parts.append(_wrapped(f"To catch it: {fault.measure} See lesson {fault.lesson}."))
+        parts.append(_wrapped(f"To catch it: {fault.measure} {see(fault.lesson)}"))
         alone = disguised(case.family.broken([fault.name]), case.family, case.seed)
         lines = difflib.unified_diff(alone.split("\n"), case.repaired.split("\n"), n=0, lineterm="")
         changes = [line for line in list(lines)[2:] if not line.startswith("@@")]
@@ -46,10 +47,15 @@ def debrief(case: Case) -> str:
             "\n".join(["One repair, with - for what goes and + for what comes:", *changes])
         )
     if not case.faults:
-        parts.append(_wrapped(f"{NOTHING}: {CHOICES[NOTHING]}. {LUCK} See lesson 13."))
+        parts.append(_wrapped(f"{NOTHING}: {CHOICES[NOTHING]}. {LUCK} {see('seeds')}"))
     if not case.faults and case.name == "trpo":
-        parts.append(_wrapped(f"{KL} See lesson 06."))
+        parts.append(_wrapped(f"{KL} {see('trpo')}"))
     return "\n\n".join(parts)
+
+
+def see(*lessons: str) -> str:
+    numbers = ", ".join(sorted(find_lesson(name).number for name in lessons))
+    return f"See lessons {numbers}." if len(lessons) > 1 else f"See lesson {numbers}."
 
 
 def _changed(case: Case) -> set[str]:

@@ -20,7 +20,7 @@ class Fault:
         measure: An experiment that exposes it, for a hint.
         why: What it does to learning, for the debrief.
         also: Other kinds that are a fair name for it.
-        planted: Whether it is the bug that `lesson` plants.
+        planted: Whether it is the bug that the lesson called `lesson` plants.
     """
 
     name: str

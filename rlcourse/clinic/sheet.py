@@ -6,6 +6,7 @@ import textwrap
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from rlcourse.clinic.advice import see
 from rlcourse.clinic.cases import LEVELS, Case
 from rlcourse.clinic.catalogue import families
 from rlcourse.clinic.curves import Curves, curves, ending
@@ -25,10 +26,9 @@ ASSIGNED = (
 
 def sheet(case: Case, *, practice: bool) -> str:
     family, runs = case.family, curves(case.name, case.planted)
-    lessons = ", ".join(family.lessons)
     paragraphs = [
         f"# {family.title}",
-        f"Level {case.level}. {LEVELS[case.level]} See lesson{'s' * (',' in lessons)} {lessons}.",
+        f"Level {case.level}. {LEVELS[case.level]} {see(*family.lessons)}",
         "## What train.py is meant to do",
         family.meant,
         "## Symptoms",

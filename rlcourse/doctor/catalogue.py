@@ -8,7 +8,7 @@ class Kind(NamedTuple):
 
     title: str
     fix: str
-    lesson: str
+    lesson: str  # its name
     explains: tuple[str, ...] = ()
 
 
@@ -19,141 +19,141 @@ KINDS = {
     "obs-stale": Kind(
         "the agent works from an old observation",
         "Take the new observation from every step and every reset, after storing the transition.",
-        "01",
+        "the_loop",
         ("obs-aliased", *_WRONG_ROWS),
     ),
     "obs-aliased": Kind(
         "stored observations share one array, which is overwritten",
         "Store a copy of each observation, or rebind the name and leave the array alone.",
-        "03",
+        "tensors",
         _WRONG_ROWS,
     ),
     "optimizer-wrong-params": Kind(
         "the optimizer does not hold the weights that the loss trains",
         "Build the networks first, give an optimizer each weight that must learn, and step it.",
-        "03",
+        "tensors",
         ("grad-cut", "grad-aliased", "target-stale", "ratio-frozen"),
     ),
     "grad-aliased": Kind(
         "the gradient that is applied is not the sum of those computed",
         "Clone a gradient that you keep or hand over, and add to the sum in place.",
-        "12",
+        "a3c",
         ("grad-cut",),
     ),
     "grad-cut": Kind(
         "a loss does not reach the weights that it should train",
         "Keep the path from weights to loss in torch, with no detach, no_grad or item on it. "
         "Draw with rsample where the gradient passes through an action.",
-        "03",
+        "tensors",
         ("ratio-frozen", "missing-tanh-correction"),
     ),
     "grad-not-cleared": Kind(
         "old gradients are applied again",
         "Call zero_grad for these weights just before the backward pass that is meant for them.",
-        "03",
+        "tensors",
     ),
     "target-update-reversed": Kind(
         "the target update runs the wrong way",
         "Write into the target: target = (1 - tau) * target + tau * online, with a small tau.",
-        "09",
+        "ddpg",
         ("target-stale", "ratio-frozen"),
     ),
     "ratio-frozen": Kind(
         "the old log-probability follows the new policy, so the clip never acts",
         "Record the log-probabilities while acting, and keep them for all epochs.",
-        "07",
+        "ppo",
         ("target-aliased",),
     ),
     "target-aliased": Kind(
         "the target network is the online network",
         "Make the target with copy.deepcopy, and update it by copying values into it.",
-        "09",
+        "ddpg",
     ),
     "target-stale": Kind(
         "a target network is never updated",
         "Write into every tensor of the target in place, with load_state_dict, copy_ or lerp_.",
-        "09",
+        "ddpg",
     ),
     "broadcast-loss": Kind(
         "two batch vectors broadcast into a matrix",
         "Give both the same shape, for instance with squeeze(-1), and assert it.",
-        "03",
+        "tensors",
         ("ratio-not-one", "sample-mismatch", "wrong-axis", *ENDINGS),
     ),
     "wrong-axis": Kind(
         "an operation runs over the batch, and not over the actions",
         "Name the last axis: dim=-1.",
-        "03",
+        "tensors",
         ("ratio-not-one", "sample-mismatch", *ENDINGS),
     ),
     "probs-as-logits": Kind(
         "probabilities are taken for logits",
         "Drop the first softmax, or pass its result as probs=.",
-        "04",
+        "reinforce",
         ("ratio-not-one",),
     ),
     "train-mode-noise": Kind(
         "a layer is in training mode where it should not be",
         "Call eval() on a network while it acts or computes targets, or take the layer out.",
-        "08",
+        "dqn",
         ("ratio-not-one", *ENDINGS),
     ),
     "max-for-taken-action": Kind(
         "the best action's value is fitted, and not the taken one's",
         "Select with the stored action: q.gather(-1, action.unsqueeze(-1)).",
-        "08",
+        "dqn",
         ("sample-mismatch",),
     ),
     "sample-mismatch": Kind(
         "one action is learned from, and another was judged",
         "Draw once, and use that action for the env or the critic, the buffer and the "
         "log-probability.",
-        "10",
+        "sac",
         ("ratio-not-one",),
     ),
     "ratio-not-one": Kind(
         "old and new log-probabilities disagree before any step",
         "Store the log-probability of the very action that is stored, and compute it in the same "
         "way in both places. Sync an old policy before each collection.",
-        "07",
+        "ppo",
     ),
     "target-grad-leak": Kind(
         "gradient flows through a target",
         "Compute targets and advantages under torch.no_grad(), or detach them.",
-        "05",
+        "actor_critic",
     ),
     "missing-done-mask": Kind(
         "value flows across the end of an episode",
         "Multiply the next value by (1 - terminated), and restart running sums at every ending.",
-        "02",
+        "values",
     ),
     "autoreset-transition": Kind(
         "a reset is taken for a transition",
         "Store and bootstrap from the final observation, not the one after the reset. A vector env "
         'in same-step mode puts it in info["final_obs"]. In next-step mode, leave out the step '
         "after each ending.",
-        "01",
+        "the_loop",
     ),
     "truncation-as-termination": Kind(
         "a time limit is treated as the end of the task",
         "Mask the next value with terminated alone. At a truncation, bootstrap from the final "
         "observation.",
-        "01",
+        "the_loop",
     ),
     "missing-tanh-correction": Kind(
         "a squashed action keeps the Gaussian's density",
         "Subtract log(1 - tanh(u)^2) from the log-probability of the unsquashed draw u.",
-        "10",
+        "sac",
     ),
     "action-scale": Kind(
         "actions are on the wrong scale",
         "Stretch the policy's output to the env's bounds in one place, and give the critic one "
         "scale everywhere.",
-        "09",
+        "ddpg",
     ),
     "identical-seeds": Kind(
         "episodes start alike",
         "Give each env a seed of its own, at its first reset only.",
-        "01",
+        "the_loop",
     ),
 }

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from rlcourse.course.syllabus import find_lesson
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.places import Place
 
@@ -76,4 +77,5 @@ class Verdicts:
 
     def _add(self, kind: str, severity: Literal["bug", "note"], at: Place, evidence: str) -> None:
         entry = KINDS[kind]
-        self.found[kind] = Finding(kind, severity, *at, evidence, entry.fix, entry.lesson)
+        lesson = find_lesson(entry.lesson).number
+        self.found[kind] = Finding(kind, severity, *at, evidence, entry.fix, lesson)

@@ -16,6 +16,7 @@ from rlcourse.clinic.catalogue import families, load
 from rlcourse.clinic.kinds import CHOICES, NOTHING
 from rlcourse.clinic.referees import REFEREES
 from rlcourse.core.errors import UsageError
+from rlcourse.course.syllabus import lessons
 from rlcourse.doctor.catalogue import KINDS
 
 FAULTS = [fault for family in families().values() for fault in family.faults.values()]
@@ -24,7 +25,7 @@ CASES = [Case(level, seed, *rest) for seed, (level, *rest) in enumerate(SCENARIO
 
 
 def test_every_lesson_has_its_planted_bug_and_every_script_a_referee():
-    assert {f.lesson for f in FAULTS if f.planted} == {f"{n:02}" for n in range(1, 18)}
+    assert {f.lesson for f in FAULTS if f.planted} == {x.name for x in lessons()} - {"clinic"}
     assert {kind for f in FAULTS for kind in (f.kind, *f.also)} <= CHOICES.keys()
     assert len(FAULTS) >= 24
     assert REFEREES.keys() == families().keys()

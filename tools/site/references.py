@@ -51,7 +51,8 @@ def bug_catalogue() -> str:
         "| Kind | What is wrong | Lesson |\n|---|---|---|",
     ]
     for name, kind in KINDS.items():
-        lesson = f"[{kind.lesson}](../../notebooks/{find_lesson(kind.lesson).notebook})"
+        taught = find_lesson(kind.lesson)
+        lesson = f"[{taught.number}](../../notebooks/{taught.notebook})"
         lines.append(
             f"| [{name}]({name}.md) | {kind.title[0].upper()}{kind.title[1:]} | {lesson} |"
         )

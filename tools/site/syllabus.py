@@ -11,21 +11,22 @@ from tools.starters import notebook_path
 
 # Each stage's first lesson.
 STAGES = {
-    "01": "Foundations",
-    "04": "Policy gradients",
-    "08": "Learning from replay",
-    "12": "Scale",
-    "14": "Navigation and imitation",
-    "17": "Debugging",
+    "the_loop": "Foundations",
+    "reinforce": "Policy gradients",
+    "dqn": "Learning from replay",
+    "a3c": "Scale",
+    "navigation": "Navigation and imitation",
+    "doctor": "Debugging",
 }
 ROW, LEFT, WIDTH = 30, 130, 350  # pixels: narrow enough for a phone
 
 
 def stages() -> dict[str, list[Lesson]]:
     found: dict[str, list[Lesson]] = {}
+    stage = ""
     for lesson in lessons():
-        first = max(number for number in STAGES if number <= lesson.number)
-        found.setdefault(STAGES[first], []).append(lesson)
+        stage = STAGES.get(lesson.name, stage)
+        found.setdefault(stage, []).append(lesson)
     return found
 
 
