@@ -28,7 +28,7 @@ from rlcourse import doctor
 from rlcourse.clinic import Case, draw, write
 from rlcourse.clinic.audit import DIFFERS, SCHEDULE
 from rlcourse.clinic.cases import LEVELS, scenarios
-from rlcourse.clinic.catalogue import edited, families, load
+from rlcourse.clinic.catalogue import edited, families, load, newest_edition
 from rlcourse.clinic.curves import curves, ending, log_of
 from rlcourse.clinic.repair import objection_to_text
 from rlcourse.doctor.catalogue import ENDINGS
@@ -42,7 +42,7 @@ def label(case: Case) -> str:
 
 
 def every_case(only: str, seed: int = 0, levels: tuple[int, ...] = tuple(LEVELS)) -> list[Case]:
-    cases = [Case(level, seed, *scenario) for level in levels for scenario in scenarios(level)]
+    cases = [Case(n, seed, *each) for n in levels for each in scenarios(n, newest_edition())]
     return sorted((case for case in cases if fnmatch.fnmatch(label(case), only)), key=label)
 
 
@@ -124,7 +124,10 @@ def doctors(args: argparse.Namespace) -> int:
         if case.planted:
             named[case.name, *case.planted] = any(case.is_named_by([bug]) for bug in bugs)
     print(f"It names {sum(named.values())} of {len(named)} faults.")
-    pairs = [[named.get((name, fault)) for fault in pair] for name, pair in scenarios(3)]
+    pairs = [
+        [named.get((name, fault)) for fault in pair]
+        for name, pair in scenarios(3, newest_edition())
+    ]
     beyond = sum(False in pair for pair in pairs)
     print(f"{beyond} of {len(pairs)} cases of level 3 hold a fault that it does not name.")
     return 0

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlcourse.classroom.times import LateRule, in_zone
+from rlcourse.clinic.cases import checked_edition
 from rlcourse.core.errors import UsageError, first_line, unknown
 from rlcourse.course.syllabus import Exercise, Lesson, all_exercises, find_exercise, find_lesson
 
@@ -18,7 +19,10 @@ FORMAT = 1
 MAX_BYTES = 1_000_000
 MAX_CASES = 6
 VISIBILITIES = ("after_due_date", "after_published", "visible", "hidden")
-_KEYS = "format name roster secret due timezone lessons exercises case late extensions gradescope"
+_KEYS = (
+    "format name edition roster secret due timezone lessons exercises case late extensions "
+    "gradescope"
+)
 
 
 class CaseSlot(NamedTuple):
@@ -35,6 +39,7 @@ class Assignment:
     name: str
     points: dict[Exercise, float]
     cases: tuple[CaseSlot, ...]
+    edition: int  # of the clinic's catalogue
     secret: Path
     roster: Path | None
     times: Path | None
@@ -109,6 +114,7 @@ def _assignment(path: Path, record: dict[str, Any]) -> Assignment:
         name=_text(record.get("name"), "name"),
         points=points,
         cases=cases,
+        edition=checked_edition(record.get("edition", 1)),
         secret=beside(record.get("secret", f"{path.stem}.secret"), "secret"),
         roster=beside(record["roster"], "roster") if "roster" in record else None,
         times=beside(late["times"], "times") if "times" in late else None,

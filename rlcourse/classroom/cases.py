@@ -24,7 +24,7 @@ def cases_of(assignment: Assignment, key: Key, student: Student) -> dict[str, cl
     for slot in assignment.cases:
         for attempt in range(100):
             seed = int.from_bytes(key.digest("case", loose(student.id), slot.name, attempt))
-            case = clinic.draw(slot.level, seed)
+            case = clinic.draw(slot.level, seed, assignment.edition)
             if all(case.name != other.name for other in cases.values()):
                 break
         cases[slot.name] = case

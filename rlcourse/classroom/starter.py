@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from rlcourse.classroom.assignment import FORMAT
+from rlcourse.clinic.catalogue import newest_edition
 from rlcourse.core.errors import UsageError
 from rlcourse.core.files import write_atomically
 
@@ -13,8 +14,10 @@ _TEMPLATE = """\
 # One assignment. Paths start from this file's folder. The manual is docs/teaching.md.
 format = {format}
 
-# Cases are drawn from the name, the secret and each student's id. Change none after the release.
+# Cases are drawn from the name, the edition, the secret and each student's id.
+# Change none after the release.
 name = "Homework 1"
+edition = {edition}               # of the clinic's catalogue of faults
 secret = "class.secret"   # keep a copy, and never hand it out
 roster = "roster.csv"     # columns id and name, or an export from Canvas, Moodle or Gradescope
 
@@ -67,7 +70,9 @@ def write_starter(folder: Path) -> list[Path]:
     for path, text in {
         folder / "roster.csv": "id,name,email\n0042,Sample Student,sample@example.com\n",
         folder / ".gitignore": "*.secret\nautograder*.zip\nrelease/\ngrades/\n",
-        assignment: _TEMPLATE.format(format=FORMAT, due=due, extended=extended),
+        assignment: _TEMPLATE.format(
+            format=FORMAT, edition=newest_edition(), due=due, extended=extended
+        ),
     }.items():
         if not path.exists():
             write_atomically(path, text)

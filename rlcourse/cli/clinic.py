@@ -21,12 +21,13 @@ def main(argv: list[str]) -> int:
     parser.add_argument("dir", type=path, metavar="DIR", help="the case's folder")
     parser.add_argument("--level", type=int, metavar="N", help="for new: 1, 2 or 3 (usual: 1)")
     parser.add_argument("--seed", type=int, metavar="N", help="for new: which case (usual: any)")
+    parser.add_argument("--edition", type=int, metavar="N", help="for new: as printed with a seed")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     args = parser.read(argv)
     if args.action not in ACTIONS:
         raise unknown("action", args.action, ACTIONS)
-    if args.action != "new" and (args.level, args.seed) != (None, None):
-        raise UsageError("--level and --seed go with `clinic new` only. A folder knows its own.")
+    if args.action != "new" and {args.level, args.seed, args.edition} != {None}:
+        raise UsageError("--level, --seed and --edition go with `clinic new` only.")
     status, words, document = ACTIONS[args.action](args)
     print(json.dumps(document) if args.json else words)
     return status
@@ -35,15 +36,16 @@ def main(argv: list[str]) -> int:
 def _new(args: argparse.Namespace) -> Reply:
     """Write a script to repair, its case sheet, and a form for your diagnosis."""
     _waiting("Running the script for its curves")
-    case = actions.new(args.dir, 1 if args.level is None else args.level, args.seed)
+    level = 1 if args.level is None else args.level
+    case, edition = actions.new(args.dir, level, args.seed, args.edition)
     seed = case.seed
     words = (
-        f"{case.family.title} (level {case.level}, seed {seed}).\n"
+        f"{case.family.title} (level {case.level}, seed {seed}, edition {edition}).\n"
         f"Read {args.dir / 'case.md'}, repair train.py, and fill in diagnosis.toml.\n"
         f"Then: rlcourse clinic check {_quoted(args)}"
     )
     document = {"folder": str(args.dir), "script": case.name, "level": case.level, "seed": seed}
-    return 0, words, document
+    return 0, words, document | {"edition": edition}
 
 
 def _check(args: argparse.Namespace) -> Reply:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rlcourse.clinic import advice
 from rlcourse.clinic.cases import Case, draw
+from rlcourse.clinic.catalogue import newest_edition
 from rlcourse.clinic.folder import Marker, write
 from rlcourse.clinic.form import read_form
 from rlcourse.clinic.marking import mark, ready_to_hand_in
@@ -34,11 +35,16 @@ class Hints(NamedTuple):
     words: str
 
 
-def new(folder: Path, level: int, seed: int | None) -> Case:
-    """Write a practice case. With no seed, it is any of that level."""
-    case = draw(level, secrets.randbelow(10**6) if seed is None else seed)
+def new(folder: Path, level: int, seed: int | None, edition: int | None = None) -> tuple[Case, int]:
+    """Write a practice case, and return it with its edition.
+
+    With no seed, it is any of the newest edition. A seed alone keeps its case of the first.
+    """
+    if edition is None:
+        edition = newest_edition() if seed is None else 1
+    case = draw(level, secrets.randbelow(10**6) if seed is None else seed, edition)
     write(case, folder, practice=True)
-    return case
+    return case, edition
 
 
 def check(folder: Path) -> Checked:

@@ -1,11 +1,10 @@
 """Which script a level and a seed stand for, and what is wrong with it."""
 
-import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rlcourse.clinic.catalogue import Family, Fault, families
+from rlcourse.clinic.catalogue import Family, Fault, families, newest_edition
 from rlcourse.clinic.disguise import disguised, roll
 from rlcourse.clinic.kinds import NOTHING
 from rlcourse.core.errors import UsageError
@@ -53,24 +52,38 @@ class Case:
         return sorted(named) in map(sorted, itertools.product(*fair))
 
 
-def draw(level: int, seed: int) -> Case:
-    """The same case for the same level and seed, on every machine."""
+def draw(level: int, seed: int, edition: int = 1) -> Case:
+    """The same case for the same level, seed and edition, on every machine and in every release."""
     if level not in LEVELS:
         raise UsageError(f"The level must be 1, 2 or 3, not {level!r}.")
     if not isinstance(seed, int) or not 0 <= seed <= MAX_SEED:
         raise UsageError("The seed must be a whole number from 0 to 2**256.")
-    choices = scenarios(level)
+    choices = scenarios(level, checked_edition(edition))
     return Case(level, seed, *choices[roll(len(choices), level, seed)])
 
 
-@functools.cache
-def scenarios(level: int) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    """Every script's name and set of faults that the level can draw."""
+def scenarios(level: int, edition: int) -> list[tuple[str, tuple[str, ...]]]:
+    """Every script's name and set of faults that the level can draw.
+
+    A seed picks by position, so the list of a released edition must never change.
+    """
     found: list[tuple[str, tuple[str, ...]]] = []
     for name, family in families().items():
-        found += [(name, (f.name,)) for f in family.faults.values() if f.level == level]
-        if level == 2:
+        faults = {f.name: f for f in family.faults.values() if f.edition <= edition}
+        found += [(name, (f.name,)) for f in faults.values() if f.level == level]
+        if level == 2 and faults:
             found.append((name, ()))
         if level == 3:
-            found += [(name, tuple(pair)) for pair in family.pairs]
-    return tuple(found)
+            found += [(name, tuple(pair)) for pair in family.pairs if set(pair) <= faults.keys()]
+    return found
+
+
+def checked_edition(edition: object) -> int:
+    if type(edition) is not int or edition < 1:
+        raise UsageError(f"The edition must be a whole number from 1, not {edition!r}.")
+    if edition > newest_edition():
+        raise UsageError(
+            f"The clinic's newest edition here is {newest_edition()}. "
+            f"For edition {edition}, upgrade rlcourse."
+        )
+    return edition

@@ -21,6 +21,7 @@ class Fault:
         why: What it does to learning, for the debrief.
         also: Other kinds that are a fair name for it.
         planted: Whether it is the bug that the lesson called `lesson` plants.
+        edition: The first edition of the catalogue that can deal it.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Fault:
     edits: Edits
     also: Sequence[str] = ()
     planted: bool = False
+    edition: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,10 @@ def families() -> dict[str, Family]:
         healthy = path.with_suffix(".py.txt").read_text("utf-8")
         found[path.stem] = Family(path.stem, **record, faults=faults, healthy=healthy)
     return found
+
+
+def newest_edition() -> int:
+    return max(fault.edition for family in families().values() for fault in family.faults.values())
 
 
 def edited(text: str, edits: Edits) -> str:
