@@ -22,7 +22,7 @@ from rlcourse.core.errors import UsageError
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 CLASS = FIXTURES / "class-1-cases"  # dealt.txt is what the first release dealt to this class
-# For each edition, as its release gave them: hashes of which case each seed draws, and of the texts.
+# For each edition, as its release gave them: hashes of the case of each seed, and of the texts.
 RECORDED = {1: ("d555899d5357", "d6ae65d0cdbc")}
 FAULT = """
 [fault.no-discount]
