@@ -36,7 +36,7 @@ class NamedTensors:
             raise UsageError(f"Run {role} once first: {lazy[0]} has no size yet.")
 
     def point_at(self, networks: object) -> None:
-        roots = networks if isinstance(networks, Mapping) else {"": networks}
+        roots: Mapping = networks if isinstance(networks, Mapping) else {"": networks}
         if not all(isinstance(root, nn.Module) for root in roots.values()):
             raise UsageError(
                 f"{self._role} must be a module, a dict of modules by name, or a function that "

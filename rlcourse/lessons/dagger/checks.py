@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.envs.navigation.rooms import corridor
-from rlcourse.envs.navigation.scene import oracle
 from rlcourse.grading.cases import MODIFIED, Case, Check, Mistake, call, floats, leaf, listing
+from rlcourse.navigation.rooms import corridor
+from rlcourse.navigation.scene import oracle
 
-_ORACLES = ("envs/navigation",)
+_ORACLES = ("navigation", "imitation/labels.py")
 
 
 def _oracle_cases(rng: np.random.Generator) -> Iterator[Case]:
