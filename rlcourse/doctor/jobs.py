@@ -9,8 +9,8 @@ import torch
 
 from rlcourse.doctor.hooks import Hooks
 from rlcourse.doctor.twins.plans import Outcome, Watched
-from rlcourse.doctor.twins.poisons import Poisons
-from rlcourse.doctor.twins.reference import Reference
+from rlcourse.doctor.twins.perturbations import Poisons
+from rlcourse.doctor.twins.watched_run import Reference
 from rlcourse.doctor.twins.twin import Twin
 
 Answer = Callable[[Callable[[], Any]], NoReturn]

@@ -12,7 +12,7 @@ from rlcourse.core.errors import first_line
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.observers.ledger import Env, Ledger, StepEvents, actions_of
 from rlcourse.doctor.observers.loss import Loss
-from rlcourse.doctor.observers.sightings import Sightings, batch_size
+from rlcourse.doctor.observers.network_inputs import Sightings, batch_size
 from rlcourse.doctor.observers.tape import Node, Tape
 from rlcourse.doctor.observers.weights import Weight, Weights
 from rlcourse.doctor.places import here

@@ -19,8 +19,8 @@ from rlcourse import doctor
 from rlcourse.doctor import watching
 from rlcourse.doctor.catalogue import ENDINGS, KINDS
 from rlcourse.doctor.observers import ledger, tape
-from rlcourse.doctor.rules.logits import Logits
-from rlcourse.doctor.twins.ladders import rungs
+from rlcourse.doctor.rules.probs_as_logits import Logits
+from rlcourse.doctor.twins.reward_flow import rungs
 
 
 def q_learning(steps=150, sync=20, device="cpu", env=None, reduce=lambda q: q.max(1).values):

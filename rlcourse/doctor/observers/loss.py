@@ -11,7 +11,7 @@ from gymnasium import spaces
 from rlcourse.doctor.observers import graph
 from rlcourse.doctor.observers.graph import RESHAPES, after_networks, is_layer, plain, walk
 from rlcourse.doctor.observers.ledger import Ledger, Visit
-from rlcourse.doctor.observers.sightings import Sightings, rows_of
+from rlcourse.doctor.observers.network_inputs import Sightings, rows_of
 from rlcourse.doctor.observers.tape import Node
 from rlcourse.doctor.observers.weights import Weight
 from rlcourse.doctor.places import here

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from rlcourse.doctor.observers.ledger import Env, Ledger
 from rlcourse.doctor.observers.loss import Loss
-from rlcourse.doctor.observers.sightings import Sightings
+from rlcourse.doctor.observers.network_inputs import Sightings
 from rlcourse.doctor.observers.tape import Node
 from rlcourse.doctor.observers.weights import Weight, Weights
 from rlcourse.doctor.verdicts import Verdicts

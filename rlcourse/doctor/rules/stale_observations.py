@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from rlcourse.doctor.observers.sightings import misfit, rescaled
+from rlcourse.doctor.observers.network_inputs import misfit, rescaled
 from rlcourse.doctor.rules.rule import Rule
 
 KIND = "obs-stale"

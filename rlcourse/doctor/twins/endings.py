@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlcourse.doctor.catalogue import ENDINGS
-from rlcourse.doctor.twins.ladders import rungs, unbootstrapped
+from rlcourse.doctor.twins.reward_flow import rungs, unbootstrapped
 from rlcourse.doctor.twins.plans import Change, Record
 from rlcourse.doctor.twins.pool import Twins, Undecided
 from rlcourse.doctor.verdicts import NOT_LEARNING, Verdicts, distorted_by

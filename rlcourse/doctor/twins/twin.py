@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rlcourse.doctor.observers.loss import Loss
 from rlcourse.doctor.observers.weights import Weight, fingerprint
-from rlcourse.doctor.twins.ladders import unbootstrapped
+from rlcourse.doctor.twins.reward_flow import unbootstrapped
 from rlcourse.doctor.twins.plans import Change, Outcome, Record
 from rlcourse.doctor.watcher import Watcher
 

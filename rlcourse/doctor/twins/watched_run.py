@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from rlcourse.doctor.observers.ledger import Env, Lane
 from rlcourse.doctor.observers.loss import Loss
-from rlcourse.doctor.observers.sightings import batch_size
+from rlcourse.doctor.observers.network_inputs import batch_size
 from rlcourse.doctor.observers.weights import Weight, fingerprint
 from rlcourse.doctor.rules.targets import Targets
 from rlcourse.doctor.twins.plans import Probe, Record

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from rlcourse.doctor.hooks import Hooks
 from rlcourse.doctor.observers.ledger import Env, as_array
-from rlcourse.doctor.observers.sightings import rows_of
+from rlcourse.doctor.observers.network_inputs import rows_of
 from rlcourse.doctor.patches import Original
 from rlcourse.doctor.twins.plans import HUGE
-from rlcourse.doctor.twins.reference import identity
+from rlcourse.doctor.twins.watched_run import identity
 from rlcourse.doctor.twins.twin import Twin
 
 SHIFT, SINK = 100.0, -100 * HUGE
