@@ -25,13 +25,13 @@ from pathlib import Path
 import numpy as np
 
 from rlcourse import doctor
+from rlcourse.bugs.kinds import ENDINGS
 from rlcourse.clinic import Case, draw, write
 from rlcourse.clinic.audit import DIFFERS, SCHEDULE
 from rlcourse.clinic.cases import LEVELS, scenarios
 from rlcourse.clinic.catalogue import edited, families, load, newest_edition
 from rlcourse.clinic.curves import curves, ending, log_of
 from rlcourse.clinic.repair import objection_to_text
-from rlcourse.doctor.catalogue import ENDINGS
 from rlcourse.runs.statistics import rank_test
 
 TESTS = Path(__file__).resolve().parents[1] / "tests" / "clinic"

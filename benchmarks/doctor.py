@@ -24,7 +24,8 @@ from typing import NamedTuple
 from unittest import mock
 
 from rlcourse import doctor
-from rlcourse.doctor.catalogue import ENDINGS, KINDS
+from rlcourse.bugs.kinds import ENDINGS
+from rlcourse.doctor.catalogue import KINDS
 
 PATIENTS = Path(__file__).resolve().parents[1] / "tests" / "doctor" / "patients"
 

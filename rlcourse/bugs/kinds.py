@@ -1,21 +1,29 @@
-"""The kinds of silent bug, in the order in which findings are ranked: causes before symptoms."""
+"""The kinds of silent bug: every name that the doctor, an instrument or the clinic gives one."""
 
 from typing import NamedTuple
 
 
 class Kind(NamedTuple):
-    """`explains` lists the kinds whose symptoms this one causes. They are then not reported."""
+    """A kind of bug. The doctor checks those that have a `fix`.
+
+    Attributes:
+        lesson: The name of the lesson that teaches it.
+        explains: The kinds whose symptoms this one causes. The doctor then does not report them.
+        in_clinic: Whether the clinic offers it as a diagnosis.
+    """
 
     title: str
-    fix: str
-    lesson: str  # its name
+    fix: str = ""
+    lesson: str = ""
     explains: tuple[str, ...] = ()
+    in_clinic: bool = True
 
 
 ENDINGS = ("missing-done-mask", "autoreset-transition", "truncation-as-termination")
 _WRONG_ROWS = (*ENDINGS, "sample-mismatch", "ratio-not-one", "max-for-taken-action")
 
-KINDS = {
+BUG_KINDS = {
+    # The doctor's, in the order in which it ranks its findings: causes before symptoms.
     "obs-stale": Kind(
         "the agent works from an old observation",
         "Take the new observation from every step and every reset, after storing the transition.",
@@ -156,4 +164,47 @@ KINDS = {
         "Give each env a seed of its own, at its first reset only.",
         "the_loop",
     ),
+    # Beyond the doctor, and planted in the clinic's cases.
+    "data-dropped": Kind("data that should be trained on is thrown away"),
+    "episodes-as-seeds": Kind("the episodes of one run count as independent evidence"),
+    "flipped-sign": Kind("something is made small that should be large, or the reverse"),
+    "misaligned-batch": Kind("a row of a batch joins parts of different steps"),
+    "misplaced-gradient": Kind("one weight's gradient is applied to another"),
+    "stale-copy": Kind("a worker or an old policy keeps weights that it should have renewed"),
+    "wrong-bootstrap": Kind("a target takes the value of the wrong next action"),
+    "wrong-clip": Kind("PPO's objective is clipped on the wrong side"),
+    "wrong-estimator": Kind("two gradient estimators are mixed up"),
+    "wrong-labels": Kind("examples carry labels that the expert would not give"),
+    "wrong-return": Kind("a return sums the wrong rewards"),
+    "wrong-reward": Kind("the reward that is learned from pays for the wrong thing"),
+    "wrong-step-size": Kind("a step does not have the length that its derivation gives"),
+    "wrong-test": Kind("a p-value is not that of the test that was meant"),
+    "wrong-value-target": Kind("the critic is fitted to something that is not a return"),
+    # Named by an instrument alone.
+    "aliasing": Kind("a sum shares memory with one of its terms", in_clinic=False),
+    "below-band": Kind("runs learn worse than the reference runs", in_clinic=False),
+    "biased": Kind("an estimator's mean is not the exact gradient", in_clinic=False),
+    "concatenation": Kind("gradients are appended to a list, and not added", in_clinic=False),
+    "double-counting": Kind("a term is in a sum more than once", in_clinic=False),
+    "dropped": Kind("a term never reaches its sum", in_clinic=False),
+    "flipped": Kind("an estimator's mean has the wrong sign", in_clinic=False),
+    "grad-leak": Kind("a loss reaches weights that it should not train", in_clinic=False),
+    "mean-not-sum": Kind("a buffer holds the mean of its terms", in_clinic=False),
+    "non-finite": Kind("a number is NaN or infinite", in_clinic=False),
+    "observation-ignored": Kind("the critic does not tell states apart", in_clinic=False),
+    "online-overwritten": Kind("the target update changes the online network too", in_clinic=False),
+    "out-of-range": Kind("a value is beyond every possible return", in_clinic=False),
+    "owned-twice": Kind("an optimizer holds a weight twice", in_clinic=False),
+    "policy-flipped": Kind("the policy learns the worst action", in_clinic=False),
+    "policy-not-learned": Kind("the policy does not find the best action", in_clinic=False),
+    "rebinding": Kind("a sum is assigned to, and not added to", in_clinic=False),
+    "scaled": Kind("an estimator's mean has the wrong length", in_clinic=False),
+    "short-sighted": Kind("the policy learns from no later reward", in_clinic=False),
+    "target-partly-updated": Kind("the target update leaves a part out", in_clinic=False),
+    "trust-region-broken": Kind("a step past the KL limit is accepted", in_clinic=False),
+    "value-not-learned": Kind("the critic cannot learn a constant", in_clinic=False),
+    "wrong-discount": Kind("the next value is not weighted by gamma", in_clinic=False),
+    "wrong-sum": Kind("a buffer is not the sum of its terms", in_clinic=False),
+    "wrong-truncation": Kind("values are wrong at a time limit", in_clinic=False),
+    "zero-mean": Kind("an estimator's mean is zero, and the gradient is not", in_clinic=False),
 }

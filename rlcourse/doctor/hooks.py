@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim import optimizer as optimizers
 
 from rlcourse.doctor.patches import Original, Patches
+from rlcourse.doctor.torch_internals import off_tape
 from rlcourse.doctor.watcher import Watcher
 
 _installed: "weakref.WeakSet[Hooks]" = weakref.WeakSet()
@@ -159,7 +160,7 @@ class Hooks:
         """Tell the watcher. What it computes stays off the tape."""
         was, self._busy = self._busy, True
         try:
-            with torch._C.DisableTorchFunction():
+            with off_tape():
                 return event(*details)
         except Exception as error:
             self._give_up(error)

@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 import torch
 
 from rlcourse.doctor.hooks import Hooks
-from rlcourse.doctor.twins.plans import Outcome, Watched
 from rlcourse.doctor.twins.perturbations import Poisons
-from rlcourse.doctor.twins.watched_run import Reference
+from rlcourse.doctor.twins.plans import Outcome, Watched
 from rlcourse.doctor.twins.twin import Twin
+from rlcourse.doctor.twins.watched_run import Reference
 
 Answer = Callable[[Callable[[], Any]], NoReturn]
 # Shares of the time that is left once torch is imported. The rest is for twins.

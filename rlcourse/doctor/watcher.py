@@ -12,12 +12,13 @@ from rlcourse.core.errors import first_line
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.observers.ledger import Env, Ledger, StepEvents, actions_of
 from rlcourse.doctor.observers.loss import Loss
-from rlcourse.doctor.observers.network_inputs import Sightings, batch_size
+from rlcourse.doctor.observers.network_inputs import NetworkInputs, batch_size
 from rlcourse.doctor.observers.tape import Node, Tape
 from rlcourse.doctor.observers.weights import Weight, Weights
 from rlcourse.doctor.places import here
 from rlcourse.doctor.rules import RULES
 from rlcourse.doctor.rules.rule import Rule
+from rlcourse.doctor.torch_internals import off_tape
 from rlcourse.doctor.verdicts import NOT_LEARNING, Verdicts
 
 FIRST_WINDOW, WINDOW = 12, 5  # optimizer steps
@@ -33,8 +34,10 @@ class Watcher:
 
     def __init__(self, rules: Sequence[type[Rule]] = RULES) -> None:
         self.ledger, self.weights, self.say = Ledger(), Weights(), Verdicts()
-        self.sightings, self.tape = Sightings(self.ledger), Tape(self.weights)
-        self.rules = [rule(self.ledger, self.sightings, self.weights, self.say) for rule in rules]
+        self.network_inputs, self.tape = NetworkInputs(self.ledger), Tape(self.weights)
+        self.rules = [
+            rule(self.ledger, self.network_inputs, self.weights, self.say) for rule in rules
+        ]
         self.failures: dict[str, str] = {}
         self.backwards = self.losses = self._all_taped = 0
         self.paused = False  # inside an optimizer's step
@@ -54,7 +57,7 @@ class Watcher:
         """The script calls a module, from outside any other."""
         network = self.weights.networks.get(id(module))
         if network is None or network.module() is not module:
-            with torch._C.DisableTorchFunction():
+            with off_tape():
                 self.weights.meet(module)
             network = self.weights.networks[id(module)]
         if not network.weights:
@@ -62,7 +65,7 @@ class Watcher:
         network.last_call = self.weights.updates
         first = args[0] if args else None
         if isinstance(first, Tensor | np.ndarray):
-            self.sightings.called(first)
+            self.network_inputs.called(first)
         if self._open:
             rows = batch_size(first)
             learning = torch.is_grad_enabled() and not self.tape.overflowed
@@ -75,7 +78,7 @@ class Watcher:
     def reset(self, env: Any, obs: Any, seed: Any, mask: Any) -> None:
         known = self.ledger.env(env)
         self.ledger.reset(known, obs, seed, mask)
-        self.sightings.reset(known)
+        self.network_inputs.reset(known)
 
     def acting(self, env: Any, action: Any) -> tuple[Env, list[Any]]:
         ledger, known = self.ledger, self.ledger.env(env)
@@ -84,7 +87,7 @@ class Watcher:
             self._learned, ledger.round_steps = False, 0
             ledger.rounds += 1
             self.new_round()
-        self.sightings.acting(known)
+        self.network_inputs.acting(known)
         if self.tape.recent:
             self._tell("acted", self._take(), known, actions)
         return known, actions
@@ -107,7 +110,7 @@ class Watcher:
     def differentiating(self, root: Tensor, backward: bool) -> Loss | None:
         """Before backward, or before autograd.grad, which leaves `.grad` alone."""
         self._learned = True
-        self.sightings.forget()
+        self.network_inputs.forget()
         self.backwards, self.losses = self.backwards + backward, self.losses + 1
         self._grads += not backward
         self._close_if_done()
@@ -120,7 +123,7 @@ class Watcher:
         self._taped, self._all_taped = self._taped + 1, self._all_taped + 1
         self.tape.overflowed = False
         with warnings.catch_warnings(action="ignore"):
-            loss = Loss(node, self.ledger.calls, self.ledger, self.sightings)
+            loss = Loss(node, self.ledger.calls, self.ledger, self.network_inputs)
             loss.mark_roles()
         self._large = len(loss.nodes) > 1000
         self._tell("loss", loss)
@@ -165,7 +168,7 @@ class Watcher:
     def step_done(self, weights: list[Weight]) -> None:
         self.weights.read((self.ledger.calls, self.tape.order))
         self.weights.updates += 1
-        self.sightings.forget()
+        self.network_inputs.forget()
         for weight in weights:  # a closure computes its gradient inside the step
             weight.graded = weight.graded or (weight.steps < 4 and _has_gradient(weight, True))
         self._steps_left -= 1

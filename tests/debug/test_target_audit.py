@@ -239,12 +239,13 @@ def test_source_and_target_swapped(way, tau):
 
 
 @each_way
-def test_tau_swapped(way):
-    report = Loop().run(soft(0.999), way).report()
+@pytest.mark.parametrize("tau", [0.999, 0.9])
+def test_tau_swapped(way, tau):
+    report = Loop().run(soft(tau), way).report()
     assert kinds(report) == ["target-update-reversed"] and not report.ok
     assert bool(report.bugs) == (way in ("block", "events", "buried"))
-    assert Loop().run(soft(0.999), way, tau=0.001).report().bugs == ["target-update-reversed"]
-    assert Loop().run(soft(0.999), way, tau=0.999).report().ok
+    assert Loop().run(soft(tau), way, tau=1 - tau).report().bugs == ["target-update-reversed"]
+    assert Loop().run(soft(tau), way, tau=tau).report().ok
 
 
 @each_way

@@ -6,8 +6,9 @@ import pytest
 
 from benchmarks.doctor import PATIENTS, cases, library_cases, watched
 from rlcourse import doctor
+from rlcourse.bugs.kinds import ENDINGS
 from rlcourse.clinic.catalogue import families
-from rlcourse.doctor.catalogue import ENDINGS, KINDS
+from rlcourse.doctor.catalogue import KINDS
 
 CASES = cases(PATIENTS)
 NEED_TWINS = [case for case in CASES if set(case.kinds[:1]) & set(ENDINGS)]

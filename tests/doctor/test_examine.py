@@ -11,9 +11,10 @@ import pytest
 
 from benchmarks.doctor import PATIENTS, cases
 from rlcourse import UsageError, doctor
+from rlcourse.bugs.kinds import ENDINGS
 from rlcourse.cli import main
 from rlcourse.doctor import processes
-from rlcourse.doctor.catalogue import ENDINGS, KINDS
+from rlcourse.doctor.catalogue import KINDS
 
 TEXT = {case.id: case.text for case in cases(PATIENTS)}
 ONLINE = """

@@ -16,11 +16,12 @@ from torch.optim import optimizer as optimizers
 import rlcourse
 from benchmarks.doctor import PATIENTS, watched
 from rlcourse import doctor
-from rlcourse.doctor import watching
-from rlcourse.doctor.catalogue import ENDINGS, KINDS
+from rlcourse.bugs.kinds import ENDINGS
+from rlcourse.doctor import torch_internals, watching
+from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.observers import ledger, tape
 from rlcourse.doctor.rules.probs_as_logits import Logits
-from rlcourse.doctor.twins.reward_flow import rungs
+from rlcourse.doctor.twins.reward_flow import rows_reached
 
 
 def q_learning(steps=150, sync=20, device="cpu", env=None, reduce=lambda q: q.max(1).values):
@@ -184,7 +185,7 @@ def test_the_users_code_stays_text(tmp_path):
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("standardise", [False, True])
-def test_a_ladder_appears_only_if_returns_cross_episodes(seed, standardise):
+def test_a_reward_reaches_other_rows_only_if_returns_cross_episodes(seed, standardise):
     rng = np.random.default_rng(seed)
     rewards, ends = rng.normal(size=120), np.arange(120) % 20 == 19
 
@@ -196,6 +197,12 @@ def test_a_ladder_appears_only_if_returns_cross_episodes(seed, standardise):
         return {"site": ((out - out.mean()) / out.std() if standardise else out).tolist()}
 
     poisoned = rewards + 1e6 * (np.arange(120) == 60)
-    assert rungs(returns(poisoned, True), returns(rewards, True)) == 0
-    assert rungs(returns(poisoned, False), returns(rewards, False)) == 60
-    assert rungs(returns(poisoned.clip(-3, 3), False), returns(rewards, False)) == 0
+    assert rows_reached(returns(poisoned, True), returns(rewards, True)) == 0
+    assert rows_reached(returns(poisoned, False), returns(rewards, False)) == 60
+    assert rows_reached(returns(poisoned.clip(-3, 3), False), returns(rewards, False)) == 0
+
+
+def test_a_torch_that_lacks_a_private_name_is_refused_at_the_start(monkeypatch):
+    monkeypatch.delattr(torch._C, "_pop_torch_function_stack")
+    with pytest.raises(rlcourse.UsageError, match=r"needs torch\._C\._pop_torch_function_stack"):
+        runpy.run_path(torch_internals.__file__)

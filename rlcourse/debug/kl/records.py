@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution, kl_divergence
 
+from rlcourse.bugs.thresholds import RATIO_MOVED
 from rlcourse.debug.kl.table import FIGURES
 
 RATIOS = [name for name in FIGURES if name.startswith("ratio")]
@@ -126,7 +127,7 @@ def _check(record: Record, gap: float, moved: bool, old: np.ndarray) -> str:
         return "non-finite"
     if not moved:
         return "ratio-not-one" if gap > record.tolerance else "one before the step"
-    if gap > 1e-6:
+    if gap > RATIO_MOVED:
         return "moved after the step"
     # A critic in the same module may move alone, so count only the weights behind log_prob.
     behind, weights = _leaves(record.graph), record.weights

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
+from rlcourse.bugs.thresholds import RATIO_ROUNDING
 from rlcourse.core.errors import UsageError, unknown
 from rlcourse.core.events import Compared, Solved, Synced
 from rlcourse.debug.kl.records import Record, exact_parts, fill_in
@@ -41,7 +42,7 @@ class KLTrace:
             size. Half-precision inputs get more by themselves.
     """
 
-    def __init__(self, clip: float = 0.2, tolerance: float = 1e-4) -> None:
+    def __init__(self, clip: float = 0.2, tolerance: float = RATIO_ROUNDING) -> None:
         if not (clip > 0 and tolerance >= 0):
             raise UsageError(f"clip must be above 0 and tolerance at least 0: {clip}, {tolerance}.")
         self._clip, self._tolerance = clip, tolerance

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlcourse.bugs.thresholds import looks_swapped
 from rlcourse.debug.targets.evidence import Evidence
 
 PATIENCE = 50  # steps that a part may stand still beside an updated one, if no period is given
@@ -78,11 +79,10 @@ def _moving(evidence: Evidence, i: int, found: float, tau: float | None) -> str:
         return "too small"
     if evidence.touched[i] and evidence.learns[i]:
         return "touched"
-    rest = 1 - found
     if tau is not None:
-        swapped = abs(rest - tau) < 0.05 * min(tau, 1 - tau) and abs(found - tau) > 0.05
+        swapped = abs(1 - found - tau) < 0.05 * min(tau, 1 - tau) and abs(found - tau) > 0.05
         return "tau swapped" if swapped else "updated"
-    if 1e-5 < rest < 0.101:
+    if looks_swapped(found):
         # Many small updates between two looks add up to a large tau too.
-        return "tau swapped" if evidence.isolated[i] and rest < 0.051 else "tau near 1"
+        return "tau swapped" if evidence.isolated[i] else "tau near 1"
     return "updated"

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from rlcourse.doctor.observers import graph
 from rlcourse.doctor.observers.graph import RESHAPES, after_networks, is_layer, plain, walk
 from rlcourse.doctor.observers.ledger import Ledger, Visit
-from rlcourse.doctor.observers.network_inputs import Sightings, rows_of
+from rlcourse.doctor.observers.network_inputs import NetworkInputs, rows_of
 from rlcourse.doctor.observers.tape import Node
 from rlcourse.doctor.observers.weights import Weight
 from rlcourse.doctor.places import here
@@ -41,12 +41,14 @@ class Rows(NamedTuple):
 class Loss:
     """`applied` fills later: it holds the weights that an optimizer moved by this gradient."""
 
-    def __init__(self, root: Node, clock: int, ledger: Ledger, sightings: Sightings) -> None:
+    def __init__(
+        self, root: Node, clock: int, ledger: Ledger, network_inputs: NetworkInputs
+    ) -> None:
         self.root, self.clock, self.place = root, clock, here()
         self.applied: set[Weight] = set()
         self.nodes = sorted(walk([root]), key=lambda node: node.order)
         self.live = [node for node in walk([root], lambda node: node.grad) if node.grad]
-        self._ledger, self._sightings = ledger, sightings
+        self._ledger, self._network_inputs = ledger, network_inputs
         space = ledger.main.actions if ledger.main else None
         self.choices = int(space.n) if isinstance(space, spaces.Discrete) else 0
         self.action_width = int(np.prod(space.shape)) if isinstance(space, spaces.Box) else 0
@@ -161,7 +163,7 @@ class Loss:
 
     @cached_property
     def _by_input(self) -> dict[bytes, Visit]:
-        return self._sightings.by_input()
+        return self._network_inputs.by_input()
 
     def inputs(self, node: Node) -> Iterator[Node]:
         """The data that the networks behind `node` were given, nearest first."""

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from rlcourse.doctor.observers.ledger import MAX_WIDTH, Env, Ledger, Visit, as_array
 from rlcourse.doctor.places import Place
+from rlcourse.doctor.torch_internals import off_tape
 
 MAX_ROWS, KEPT = 4096, 2000
 CLOCK_AGES = range(1, 5)
 
 
-class Sighting(NamedTuple):
+class UnmatchedInput(NamedTuple):
     """An input that is no observation of the env's. The script may have transformed one."""
 
     shown: bytes
@@ -26,7 +26,7 @@ class Sighting(NamedTuple):
     unchanged: bool  # the network was shown the same at the step before
 
 
-class Sightings:
+class NetworkInputs:
     """`fresh` and `stale` count the steps by whether they were the first of a later episode."""
 
     def __init__(self, ledger: Ledger) -> None:
@@ -39,7 +39,7 @@ class Sightings:
         self._by_input: dict[bytes, Visit] = {}
         self._early: dict[tuple[str, int], list[np.ndarray]] = {}
         self.fresh, self.stale = Counter[bool](), Counter[bool]()
-        self.others: deque[Sighting] = deque(maxlen=KEPT)
+        self.others: deque[UnmatchedInput] = deque(maxlen=KEPT)
         self.shown: list[bytes] = []  # for each lane of the env that is being stepped
         self.restored: Place | None = None  # the script wrote an old observation over the new
 
@@ -96,7 +96,9 @@ class Sightings:
                     self.restored = env.step_place
             elif lane.visit and lane.previous and not lane.waiting:
                 unchanged = self._last.get(id(lane)) == shown and lane.obs != lane.previous
-                self.others.append(Sighting(shown, lane.obs, lane.previous, first_step, unchanged))
+                self.others.append(
+                    UnmatchedInput(shown, lane.obs, lane.previous, first_step, unchanged)
+                )
                 if len(self._by_input) > 10 * KEPT:
                     self._by_input, self._last = {}, {}
                 self._by_input[shown], self._last[id(lane)] = lane.visit, shown
@@ -107,9 +109,9 @@ class Sightings:
         return self.fresh.total() >= len(self.others)
 
     def table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Of the other sightings: the inputs, the observations and those before. Each [S, D]."""
+        """Of the other inputs: the inputs, the observations and those before. Each [S, D]."""
         size = len(self.others[-1].obs)
-        if any(len(sighting.obs) != size for sighting in self.others):
+        if any(len(other.obs) != size for other in self.others):
             self.others = deque((s for s in self.others if len(s.obs) == size), maxlen=KEPT)
         columns = list(zip(*self.others, strict=True))[:3]
         shown, obs, previous = (
@@ -165,7 +167,7 @@ def batch_size(given: object) -> int:
     """The rows of a network's input: vectors [..., D], or images [B, C, H, W]."""
     if not isinstance(given, Tensor | np.ndarray):
         return 0
-    with torch._C.DisableTorchFunction():
+    with off_tape():
         return math.prod(given.shape[:-1]) if given.ndim < 4 else len(given)
 
 

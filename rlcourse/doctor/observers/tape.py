@@ -10,10 +10,10 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
+from torch.overrides import TorchFunctionMode
 
+from rlcourse.doctor import torch_internals
 from rlcourse.doctor.observers.weights import Weight, Weights
 from rlcourse.doctor.places import NOWHERE, Place, here
 
@@ -82,14 +82,14 @@ class Tape(TorchFunctionMode):
         """Join or leave torch's stack of modes, below any that the script has entered."""
         if wanted == self.running or self.inside:
             return
-        stack = _get_current_function_mode_stack()
+        stack = torch_internals.mode_stack()
         for _ in stack:
-            torch._C._pop_torch_function_stack()
+            torch_internals.pop_mode()
         others = [mode for mode in stack if mode is not self]
         # torch insists that its default device stays at the very bottom.
-        floor = int(bool(others) and type(others[0]).__name__ == "DeviceContext")
+        floor = int(bool(others) and torch_internals.sets_default_device(others[0]))
         for mode in others[:floor] + [self] * wanted + others[floor:]:
-            torch._C._push_on_torch_function_stack(mode)
+            torch_internals.push_mode(mode)
         self.running = wanted
 
     def take(self) -> list[Node]:
@@ -139,8 +139,9 @@ class Tape(TorchFunctionMode):
             # to(), float() and the like often return the tensor itself.
             if in_place or not (args and made is args[0]):
                 self._record(op, func, args, kwargs, [made], in_place, several=False)
-            if in_place and made._base is not None and not made.requires_grad:
-                self._record("setitem", _whole, (made._base, made), {}, [made._base], True, False)
+            base = torch_internals.base_of_view(made) if in_place else None
+            if base is not None and not made.requires_grad:
+                self._record("setitem", _whole, (base, made), {}, [base], True, False)
         elif isinstance(made, tuple | list) and made and isinstance(made[0], Tensor):
             self._record(op, func, args, kwargs, made, in_place, several=True)
         return result
@@ -226,7 +227,7 @@ def _whole(whole: Tensor, part: Tensor) -> Tensor:
 
 def _outside_dispatch(frame: FrameType) -> FrameType:
     """Operators that torch writes in Python, such as **, reach the tape through a few calls."""
-    while frame.f_back and frame.f_globals.get("__name__") in ("torch._tensor", "torch.overrides"):
+    while frame.f_back and frame.f_globals.get("__name__") in torch_internals.DISPATCH_MODULES:
         frame = frame.f_back
     return frame
 

@@ -25,7 +25,7 @@ class AliasedObservations(Rule):
         ledger = self.ledger
         if not ledger.distinct:
             return
-        rescaled = not self.sightings.raw and self.sightings.misfit() < 0.2
+        rescaled = not self.network_inputs.raw and self.network_inputs.misfit() < 0.2
         sides = [loss.rows(end, known=not rescaled) for end in loss.ends[:2]]
         for _, prediction, target, reward in loss.regressions[-4:]:
             now, later = loss.rows(prediction), loss.rows(target) if reward else None

@@ -5,13 +5,14 @@ from typing import ClassVar
 
 import numpy as np
 
+from rlcourse.bugs.thresholds import RATIO_MOVED, RATIO_ROUNDING
 from rlcourse.doctor.observers import graph
 from rlcourse.doctor.observers.graph import RESHAPES
 from rlcourse.doctor.observers.loss import Loss
 from rlcourse.doctor.observers.tape import Node
 from rlcourse.doctor.rules.rule import Rule
 
-ROUNDING, FAR = 1e-3, 0.05  # in the logarithm of the ratio
+FAR = 0.05  # a smaller log-ratio may come from a running normaliser, and is only a note
 _OF_PROBABILITY = {"softmax", "log_softmax", "logsumexp", "log", "sigmoid", "cross_entropy"}
 
 
@@ -35,7 +36,8 @@ class Ratios(Rule):
                 self._after_a_step(loss, ratio, gap)
 
     def _before_any_step(self, loss: Loss, ratio: Node, new: Node, gap: np.ndarray) -> None:
-        kind, off = "ratio-not-one", float((gap > ROUNDING).mean())
+        rounding = RATIO_ROUNDING * max(1, np.abs(graph.values(new)).mean())
+        kind, off = "ratio-not-one", float((gap > rounding).mean())
         # Later batches may hold older data on purpose, but then the fresh rows are still at 1.
         untouched = not any(weight.moved for weight in new.live)
         if off < (0.02 if untouched else 0.9):
@@ -57,8 +59,9 @@ class Ratios(Rule):
 
     def _after_a_step(self, loss: Loss, ratio: Node, gap: np.ndarray) -> None:
         kind = "ratio-frozen"
-        if gap.max() > 0:
+        if gap.max() > RATIO_MOVED:
             self.say.fine(kind)
+        if gap.max() > 0:  # a tiny step proves neither
             return
         self._frozen.add(ratio.order)
         if len(self._frozen) > 1:

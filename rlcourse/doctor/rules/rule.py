@@ -6,7 +6,7 @@ from torch import Tensor
 
 from rlcourse.doctor.observers.ledger import Env, Ledger
 from rlcourse.doctor.observers.loss import Loss
-from rlcourse.doctor.observers.network_inputs import Sightings
+from rlcourse.doctor.observers.network_inputs import NetworkInputs
 from rlcourse.doctor.observers.tape import Node
 from rlcourse.doctor.observers.weights import Weight, Weights
 from rlcourse.doctor.verdicts import Verdicts
@@ -20,8 +20,11 @@ class Rule:
 
     KINDS: ClassVar[dict[str, str]]
 
-    def __init__(self, ledger: Ledger, sightings: Sightings, weights: Weights, say: Verdicts):
-        self.ledger, self.sightings, self.weights, self.say = ledger, sightings, weights, say
+    def __init__(
+        self, ledger: Ledger, network_inputs: NetworkInputs, weights: Weights, say: Verdicts
+    ):
+        self.ledger, self.network_inputs = ledger, network_inputs
+        self.weights, self.say = weights, say
         self.start()
 
     def start(self) -> None:

@@ -16,7 +16,7 @@ class StaleObservations(Rule):
     }
 
     def conclude(self, finished: bool) -> None:
-        env, seen = self.ledger.main, self.sightings
+        env, seen = self.ledger.main, self.network_inputs
         if env is None:
             return
         fresh, stale = seen.fresh.copy(), seen.stale.copy()
@@ -41,19 +41,19 @@ class StaleObservations(Rule):
 
     def _transformed(self) -> list[tuple[bool, bool]]:
         """(first step, stale) for inputs that the script has normalised or rescaled."""
-        if self.sightings.raw or len(self.sightings.others) < 30:
+        if self.network_inputs.raw or len(self.network_inputs.others) < 30:
             return []
-        shown, obs, previous = self.sightings.table()
-        others = self.sightings.others
-        if np.mean([sighting.unchanged for sighting in others]) > 0.5:
-            return [(sighting.first, sighting.unchanged) for sighting in others]
+        shown, obs, previous = self.network_inputs.table()
+        others = self.network_inputs.others
+        if np.mean([other.unchanged for other in others]) > 0.5:
+            return [(other.first, other.unchanged) for other in others]
         errors = []
         for source in (obs, previous):
             errors.append(misfit(shown, rescaled(source, source, shown)))
         if min(errors) > 0.2:
             return []
         if errors[1] < errors[0] / 4:
-            return [(sighting.first, True) for sighting in others]
+            return [(other.first, True) for other in others]
         # A running normaliser drifts, so only a clear difference counts.
         new, old = (((shown - rescaled(x, obs, shown)) ** 2).sum(axis=1) for x in (obs, previous))
         clear = np.maximum(new, old) > 9 * np.minimum(new, old)

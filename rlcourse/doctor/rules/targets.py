@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from rlcourse.bugs.thresholds import looks_swapped
 from rlcourse.doctor.observers import graph
 from rlcourse.doctor.observers.loss import Loss
 from rlcourse.doctor.observers.tape import Node
@@ -119,7 +120,7 @@ class Targets(Rule):
                     f"Between optimizer steps, {weight.label} of the network in training moves "
                     f"{share:.3g} of the way to its target, and the target never moves.",
                 )
-            elif weight in targets and 0.8 < share < 1 - 1e-5:
+            elif weight in targets and looks_swapped(share):
                 self.say.bug(
                     REVERSED,
                     place,

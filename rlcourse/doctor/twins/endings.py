@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rlcourse.doctor.catalogue import ENDINGS
-from rlcourse.doctor.twins.reward_flow import rungs, unbootstrapped
+from rlcourse.bugs.kinds import ENDINGS
 from rlcourse.doctor.twins.plans import Change, Record
 from rlcourse.doctor.twins.pool import Twins, Undecided
+from rlcourse.doctor.twins.reward_flow import rows_reached, unbootstrapped
 from rlcourse.doctor.verdicts import NOT_LEARNING, Verdicts, distorted_by
 
 MASK, AUTORESET, TRUNCATION = ENDINGS
@@ -74,7 +74,7 @@ class _Inquiry:
         if constants is None:
             self.matters(Change())
             raise Undecided("the twin run did not come to the same episode")
-        found = rungs(constants, probe.constants or {})
+        found = rows_reached(constants, probe.constants or {})
         return found if found >= 3 else 0
 
     def mask(self) -> None:

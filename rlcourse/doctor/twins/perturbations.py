@@ -13,8 +13,8 @@ from rlcourse.doctor.observers.ledger import Env, as_array
 from rlcourse.doctor.observers.network_inputs import rows_of
 from rlcourse.doctor.patches import Original
 from rlcourse.doctor.twins.plans import HUGE
-from rlcourse.doctor.twins.watched_run import identity
 from rlcourse.doctor.twins.twin import Twin
+from rlcourse.doctor.twins.watched_run import identity
 
 SHIFT, SINK = 100.0, -100 * HUGE
 

@@ -5,16 +5,16 @@ import numpy as np
 from rlcourse.doctor.twins.plans import HUGE, Constants
 
 
-def rungs(poisoned: Constants, clean: Constants) -> int:
+def rows_reached(poisoned: Constants, clean: Constants) -> int:
     """How many other rows the reward reached.
 
     The first step of an episode has no earlier step, so only its own row may change. A reward that
-    flows back leaves a ladder of discounted copies, which standardising does not hide.
+    flows back leaves a series of discounted copies, which standardising does not hide.
     """
     shared = poisoned.keys() & clean.keys()
     return max(
         (
-            _rungs(sign * np.array(poisoned[site]), sign * np.array(clean[site]))
+            _rows_reached(sign * np.array(poisoned[site]), sign * np.array(clean[site]))
             for site in shared
             for sign in (1, -1)
         ),
@@ -27,7 +27,7 @@ def unbootstrapped(targets: list[float]) -> bool:
     return min(targets, default=0) < -HUGE and max(targets) > HUGE / 200  # rewards may be scaled
 
 
-def _rungs(poisoned: np.ndarray, clean: np.ndarray) -> int:
+def _rows_reached(poisoned: np.ndarray, clean: np.ndarray) -> int:
     if len(poisoned) != len(clean) or not np.isfinite(poisoned).all() or not np.ptp(poisoned):
         return 0
     levels = (poisoned - poisoned.min()) / np.ptp(poisoned)

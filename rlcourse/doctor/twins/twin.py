@@ -8,8 +8,8 @@ from torch import Tensor
 
 from rlcourse.doctor.observers.loss import Loss
 from rlcourse.doctor.observers.weights import Weight, fingerprint
-from rlcourse.doctor.twins.reward_flow import unbootstrapped
 from rlcourse.doctor.twins.plans import Change, Outcome, Record
+from rlcourse.doctor.twins.reward_flow import unbootstrapped
 from rlcourse.doctor.watcher import Watcher
 
 MAX_SUNK_LOSSES = 200

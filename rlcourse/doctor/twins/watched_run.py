@@ -57,7 +57,7 @@ class Reference(Watcher):
         for number, lane in enumerate(env.lanes[:4]):
             new = not (lane.age or lane.waiting) and lane.ending not in ("", *self._record.probes)
             if new and len(self._starts) < 256:
-                shown = [*self.sightings.shown[number : number + 1], lane.obs][0]
+                shown = [*self.network_inputs.shown[number : number + 1], lane.obs][0]
                 probe = Probe(self.ledger.calls, number, lane.obs.hex(), shown.hex())
                 self._starts.append((lane, probe._replace(ending=lane.ending)))
                 self.open_window(1)
@@ -108,17 +108,17 @@ class Reference(Watcher):
         return truncations and self.weights.updates >= 200 and self.ledger.rounds >= 6
 
     def record(self) -> Record:
-        record, ledger, sightings = self._record, self.ledger, self.sightings
+        record, ledger, inputs = self._record, self.ledger, self.network_inputs
         record.events, record.steps = dict(+ledger.events), ledger.steps
         del record.fingerprints[max(record.horizons.values(), default=0) + 100 :]
         record.updates, record.backwards = self.weights.updates, self.backwards
         record.heads = [identity(w) for w in self.weights.all if w.is_head and len(w.shape) == 2]
         if env := ledger.main:
             record.step_place, record.vector = env.step_place, env.vector
-            record.shows_time = sightings.shows_time()
-            if sightings.raw and ledger.distinct and any(lane.trained for lane in env.lanes):
+            record.shows_time = inputs.shows_time()
+            if inputs.raw and ledger.distinct and any(lane.trained for lane in env.lanes):
                 record.inputs = "raw"
-            elif (sightings.raw and sightings.fresh) or sightings.misfit() < 1e-8:
+            elif (inputs.raw and inputs.fresh) or inputs.misfit() < 1e-8:
                 record.inputs = "fixed"
         return record
 

@@ -1,0 +1,36 @@
+"""The private names of torch that the doctor needs. Importing this checks that they are there."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from operator import attrgetter
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from rlcourse.core.errors import UsageError
+
+
+def _find(path: str) -> Any:
+    try:
+        return attrgetter(path)(torch)
+    except AttributeError:
+        raise UsageError(
+            f"The doctor needs torch.{path}, which torch {torch.__version__} lacks. "
+            "Upgrade rlcourse, or install an older torch."
+        ) from None
+
+
+off_tape: Callable[[], AbstractContextManager] = _find("_C.DisableTorchFunction")
+mode_stack: Callable[[], list[TorchFunctionMode]]
+mode_stack = _find("overrides._get_current_function_mode_stack")
+pop_mode: Callable[[], object] = _find("_C._pop_torch_function_stack")
+push_mode: Callable[[TorchFunctionMode], None] = _find("_C._push_on_torch_function_stack")
+base_of_view: Callable[[Tensor], Tensor | None] = _find("Tensor._base").__get__
+# Where torch's operators that are written in Python run.
+DISPATCH_MODULES = (_find("_tensor").__name__, "torch.overrides")
+
+
+def sets_default_device(mode: TorchFunctionMode) -> bool:
+    return type(mode).__name__ == "DeviceContext"
