@@ -12,7 +12,7 @@ import torch
 
 import rlcourse
 from rlcourse.algos import NAMES, module_of
-from rlcourse.core.env_batch import EnvBatch
+from rlcourse.core.env_batch import EnvList
 from rlcourse.core.networks import ActorCritic
 from rlcourse.core.replay import Replay
 from rlcourse.core.rollouts import collect_episodes, collect_steps
@@ -63,7 +63,7 @@ class Unbounded(Counter):
 
 
 def test_a_rollout_holds_only_real_transitions():
-    envs = EnvBatch(Counter, 2, 0)
+    envs = EnvList(Counter, 2, 0)
     agent = ActorCritic(envs.observation_space, envs.action_space, normalize_obs=False)
     rollout = collect_steps(envs, agent, 6)
     assert rollout.obs[:, 0, 0].tolist() == [0, 1, 0, 1, 2, 0]
@@ -71,7 +71,7 @@ def test_a_rollout_holds_only_real_transitions():
     assert rollout.terminated[:, 0].tolist() == [0, 1, 0, 0, 0, 0]
     assert rollout.truncated[:, 0].tolist() == [0, 0, 0, 0, 1, 0]
     torch.testing.assert_close(agent.actor(rollout.obs).log_prob(rollout.action), rollout.log_prob)
-    assert collect_episodes(EnvBatch(Counter, 2, 0), agent).reward.tolist() == [1, 2, 1, 2]
+    assert collect_episodes(EnvList(Counter, 2, 0), agent).reward.tolist() == [1, 2, 1, 2]
 
 
 def test_actions_cover_uneven_bounds():
@@ -175,10 +175,10 @@ def test_replay_holds_real_transitions_and_actions_within_uneven_bounds(algo):
         (
             "dqn",
             "Pendulum-v1",
-            "can: reinforce, a2c, trpo, ppo, a3c, ddpg, td3, sac-v1, sac.",
+            "can: a2c, a3c, ddpg, ppo, reinforce, sac, sac-v1, td3, trpo.",
         ),
-        ("sac", "CartPole-v1", "These can: reinforce, a2c, trpo, ppo, a3c, dqn."),
-        ("td3", Unbounded, "These can: reinforce, a2c, trpo, ppo, a3c."),
+        ("sac", "CartPole-v1", "These can: a2c, a3c, dqn, ppo, reinforce, trpo."),
+        ("td3", Unbounded, "These can: a2c, a3c, ppo, reinforce, trpo."),
         ("iql", "mpe/simple_spread-v4+continuous", "These can: maddpg."),
         ("ppo", "simple_spread_v4", "Train it with iql or maddpg"),
         ("dqn", MatrixGame, "Train it with iql or maddpg"),

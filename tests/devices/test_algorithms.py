@@ -76,7 +76,7 @@ def test_rollouts_and_replay_stay_there(gpu, algo, monkeypatch):
     if "warmup" in TINY[algo]:
         add = Replay.add
         monkeypatch.setattr(
-            Replay, "add", lambda self, rows: (add(self, rows), stored.extend(self._fields))
+            Replay, "add", lambda self, rows: (add(self, rows), stored.extend(self._storage))
         )
         train(algo)
     else:
@@ -118,7 +118,7 @@ def test_a_wait_planted_in_each_gradient_step_is_counted():
 def test_pixels_wait_once_in_a_pass_for_the_number_of_distinct_pictures():
     few, many = (waits("dagger", steps=1, minibatches=n, **PIXELS) for n in (1, 3))
     ((place, count),) = (many - few).items()
-    assert place.startswith("nav_encoder.py") and count == 2
+    assert place.startswith("encoder.py") and count == 2
 
 
 @pytest.mark.parametrize(("algo", "instrument"), [("ppo", KLTrace), ("dqn", TargetAudit)])

@@ -142,7 +142,8 @@ def test_grading_stops_and_leaves_no_child(ready, tmp_path, what):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_a_script_dies_of_the_signal_so_that_a_shell_s_loop_stops_too():
-    script = "import rlcourse\n"
+    # torch imports tabulate as it exits, if it can, and that makes Python 3.11 forget the signal.
+    script = "import sys; sys.modules['tabulate'] = None; import rlcourse\n"
     script += "rlcourse.train('a2c', steps=10**9, observe=lambda _: print(flush=True))"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
