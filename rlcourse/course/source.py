@@ -4,7 +4,6 @@ So a half-written function, or a test call left at the bottom, costs no other ex
 """
 
 import ast
-import copy
 import functools
 import importlib.util
 import linecache
@@ -196,12 +195,25 @@ def touched_names(statement: ast.stmt) -> set[str]:
 @functools.lru_cache(maxsize=1000)
 def global_names(statement: ast.stmt) -> frozenset[str]:
     """The module-level names that a statement uses or assigns, in its functions' bodies too."""
-    names, tables = set(), [symtable.symtable(ast.unparse(statement), "<statement>", "exec")]
+    text = ast.unparse(_AsGenerators().visit(ast.parse(ast.unparse(statement))))
+    names, tables = set(), [symtable.symtable(text, "<statement>", "exec")]
     while tables:
         table = tables.pop()
         names |= {s.get_name() for s in table.get_symbols() if s.is_global()}
         tables += table.get_children()
-    return frozenset(names)
+    return frozenset(names - {"__conditional_annotations__"})  # Python 3.14 adds that itself
+
+
+class _AsGenerators(ast.NodeTransformer):
+    """From Python 3.12 on, `symtable` counts a comprehension's variables as the outer scope's."""
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        match node := self.generic_visit(node):
+            case ast.ListComp(element, generators) | ast.SetComp(element, generators):
+                return ast.GeneratorExp(element, generators)
+            case ast.DictComp(key, value, generators):
+                return ast.GeneratorExp(ast.Tuple([key, value], ast.Load()), generators)
+        return node
 
 
 def _parse(text: str, filename: str) -> ast.Module:

@@ -12,7 +12,7 @@ import pytest
 from rlcourse import UsageError
 from rlcourse.course import renaming
 from rlcourse.course.merging import essence, extract, holds, merge
-from rlcourse.course.source import Source, bound_names, meaning, shipped
+from rlcourse.course.source import Source, bound_names, global_names, meaning, shipped
 from rlcourse.course.syllabus import all_exercises, find_exercise, find_lesson
 
 STARTER = shipped(find_lesson("ppo").starter)
@@ -150,3 +150,8 @@ def test_renaming_leaves_other_people_s_modules_as_they_compile(module):
         assert meaning(*ast.parse(renaming.undo(renamed, new)).body) == meaning(
             *ast.parse(text).body
         )
+
+
+@pytest.mark.parametrize("brackets", ["[a for a in y]", "{a for a in y}", "{a: 1 for a in y}"])
+def test_a_comprehensions_variable_is_no_global_on_any_python(brackets):
+    assert global_names(ast.parse(f"x = {brackets}").body[0]) == {"x", "y"}

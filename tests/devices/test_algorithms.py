@@ -56,7 +56,7 @@ def test_it_trains_there_and_loads_on_a_cpu(algo, gpu):
     back._env = TINY[algo].get("env")
     assert back.device == "cuda:0" and back.agent.device.type == "cpu"
     np.testing.assert_equal(to_arrays(back.agent), weights)
-    np.testing.assert_equal(first_step(back), action)
+    torch.testing.assert_close(first_step(back), action)  # a real GPU rounds otherwise
 
 
 @pytest.mark.parametrize(("algo", "changes"), [*((algo, {}) for algo in TINY), *OTHER_PATHS])
