@@ -56,7 +56,7 @@ def test_it_trains_there_and_loads_on_a_cpu(algo, gpu):
     back._env = TINY[algo].get("env")
     assert back.device == "cuda:0" and back.agent.device.type == "cpu"
     np.testing.assert_equal(to_arrays(back.agent), weights)
-    np.testing.assert_equal(first_step(back), action)
+    torch.testing.assert_close(first_step(back), action)  # a real GPU rounds otherwise
 
 
 @pytest.mark.parametrize(("algo", "changes"), [*((algo, {}) for algo in TINY), *OTHER_PATHS])
@@ -76,7 +76,7 @@ def test_rollouts_and_replay_stay_there(gpu, algo, monkeypatch):
     if "warmup" in TINY[algo]:
         add = Replay.add
         monkeypatch.setattr(
-            Replay, "add", lambda self, rows: (add(self, rows), stored.extend(self._fields))
+            Replay, "add", lambda self, rows: (add(self, rows), stored.extend(self._storage))
         )
         train(algo)
     else:
@@ -118,7 +118,7 @@ def test_a_wait_planted_in_each_gradient_step_is_counted():
 def test_pixels_wait_once_in_a_pass_for_the_number_of_distinct_pictures():
     few, many = (waits("dagger", steps=1, minibatches=n, **PIXELS) for n in (1, 3))
     ((place, count),) = (many - few).items()
-    assert place.startswith("nav_encoder.py") and count == 2
+    assert place.startswith("encoder.py") and count == 2
 
 
 def test_the_trace_adds_no_wait_to_a_gradient_step():
