@@ -22,11 +22,11 @@ def gradebook(records: list[Record], worth: dict[str, float], pages: list[str]) 
         row += [record.total(worth), round(sum(worth.values()), 4), record.score(worth)]
         row += ["unknown" if late.days is None else late.days, late.percent]
         row += [*record.points(worth).values(), page, " ".join(record.remarks)]
-        writer.writerow(map(_cell, row))
+        writer.writerow(map(cell, row))
     return text.getvalue().encode("utf-8-sig", "replace")
 
 
-def _cell(value: str | float) -> str | float:
+def cell(value: str | float) -> str | float:
     if isinstance(value, str):
         return _FORMULA.sub(r"\1'", value)
     return int(value) if value == int(value) else value

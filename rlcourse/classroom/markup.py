@@ -4,19 +4,31 @@ import html
 from collections.abc import Iterable
 
 _STYLE = """
-:root { color-scheme: light dark; --line: #8884; --good: #0072b2; --bad: #d55e00 }
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 58rem; margin: 2rem auto; padding: 0 1rem;
-       overflow-wrap: break-word }
-h1 { margin-bottom: 0 } h2 { margin: 2rem 0 .5rem } h3 { margin: 1.4rem 0 .3rem }
-p { margin: .4rem 0 }
+:root { color-scheme: light dark; --line: #8884; --good: #0072b2; --bad: #b34700; --quiet: #555 }
+@media (prefers-color-scheme: dark) { :root { --good: #56b4e9; --bad: #ff9a4d; --quiet: #bbb } }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 1rem auto; padding: 0 1rem;
+       overflow-wrap: anywhere }
+h1 { font-size: 1.5rem; line-height: 1.25; margin: 0 }
+h2 { font-size: 1.2rem; margin: 1.4rem 0 .3rem } h3 { font-size: 1rem; margin: .8rem 0 0 }
+p { margin: .3rem 0 } ol, ul { padding-left: 1.6rem; margin: .3rem 0 }
 table { border-collapse: collapse; width: 100%; margin: .5rem 0 }
-th, td { text-align: left; vertical-align: top; padding: .3rem .8rem .3rem 0;
+th, td { text-align: left; vertical-align: top; padding: .4rem .8rem .4rem 0;
          border-bottom: 1px solid var(--line) }
-pre, blockquote { white-space: pre-wrap; overflow-wrap: anywhere; margin: .4rem 0;
-                  padding: .5rem .8rem; background: #8881; border-left: 3px solid var(--line) }
-pre { font-size: .85rem } meter { width: 8rem; margin-right: .5rem }
-.mistakes th:nth-child(1) { width: 5rem } .mistakes th:nth-child(2) { width: 13rem }
-.total { font-size: 1.4rem } .passed { color: var(--good) } .wrong { color: var(--bad) }
+th, td + td { overflow-wrap: normal } td p { margin: 0 }
+tr > :last-child { padding-right: 0 } td:nth-child(3) { min-width: 4rem }
+pre, blockquote { white-space: pre-wrap; margin: .4rem 0; padding: .5rem .8rem; background: #8881;
+                  border-left: 3px solid var(--line) }
+pre { font-size: .85rem } summary { cursor: pointer; color: var(--good); padding: .2rem 0 }
+.total { font-size: 1.25rem } .passed { color: var(--good) } .wrong { color: var(--bad) }
+.quiet { color: var(--quiet); font-size: .9rem }
+.bars { display: grid; grid-template-columns: auto 1fr auto; gap: 0 .6rem; align-items: center;
+        font-size: .9rem }
+.bars i { display: block; height: .8rem; background: var(--good) }
+.report td:nth-child(2) { white-space: nowrap }
+@media (min-width: 52rem) {
+  .report { display: grid; grid-template: auto 1fr / 1fr 1fr; column-gap: 3rem }
+  .report > :nth-child(2) { grid-area: 1 / 2 / 3 }
+}
 """
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 

@@ -4,9 +4,11 @@ import contextlib
 import hmac
 import itertools
 import json
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,25 +18,50 @@ from rlcourse.core.errors import UsageError
 from rlcourse.core.files import write_atomically
 from rlcourse.course.workspace import digest
 
-FORMAT = 1
+FORMAT = 2
+_STATE = ".rlcourse-class/written.json"
+
+
+@dataclass
+class State:
+    """`written.json`. Format 1 had only `files`, with one hash each."""
+
+    format: int = FORMAT
+    assignment: dict[str, Any] = field(default_factory=dict)  # whose folder this is
+    exports: list[dict[str, Any]] = field(default_factory=list)  # the latest last
+    files: dict[str, list[str]] = field(default_factory=dict)  # the hashes of what was written
+    offered: dict[str, list[float]] = field(default_factory=dict)  # to a platform, by student id
+
+
+def read_state(folder: Path) -> State:
+    """A damaged one is an empty one, so that every file then counts as the user's own."""
+    record = _read(folder / _STATE)
+    if isinstance(record.get("format"), int) and record["format"] > FORMAT:
+        raise UsageError(f"{folder} was made by a newer rlcourse. Upgrade rlcourse.")
+    with contextlib.suppress(TypeError, AttributeError):
+        state = State(**record)
+        state.files = {name: [x] if state.format == 1 else x for name, x in state.files.items()}
+        return state
+    return State()
+
+
+def seen_from(folder: Path, path: Path) -> str:
+    """A path that stays right when both are moved together."""
+    with contextlib.suppress(ValueError):  # on another drive
+        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    return str(path.resolve())
 
 
 class Outputs:
     def __init__(self, folder: Path, key: Key) -> None:
         self.folder, self._key = folder, key
-        self._state = folder / ".rlcourse-class"
-        self._written: dict[str, str] = {}
-        self._current: set[str] = set()
-        record = _read(self._state / "written.json")
-        if isinstance(record.get("format"), int) and record["format"] > FORMAT:
-            raise UsageError(f"{folder} was made by a newer rlcourse. Upgrade rlcourse.")
-        if isinstance(record.get("files"), dict):
-            self._written = record["files"]
-        self._save()  # so that a folder that cannot be written is found before the work
+        self.state = read_state(folder)
+        self._marks = (folder / _STATE).parent
+        self._planned: dict[str, bytes] = {}
 
     def recall(self, task: str) -> Any:
         """What was remembered of this task, or None. A record that was altered is none."""
-        record = _read(self._state / f"{task}.json")
+        record = _read(self._marks / f"{task}.json")
         seal = self._seal(task, record.get("marks"))
         return (
             record["marks"] if hmac.compare_digest(seal, ascii(record.get("seal"))[1:-1]) else None
@@ -42,40 +69,44 @@ class Outputs:
 
     def remember(self, task: str, marks: Any) -> None:
         record = {"format": FORMAT, "marks": marks, "seal": self._seal(task, marks)}
-        write_atomically(self._state / f"{task}.json", json.dumps(record))
+        write_atomically(self._marks / f"{task}.json", json.dumps(record))
 
-    def write(self, name: str, content: bytes, notes: list[str]) -> Path:
-        """Write `name`. If somebody has edited that file, it stays, and this goes to name-2."""
+    def plan(self, name: str, content: bytes, notes: list[str]) -> Path:
+        """Where `finish` will write it. If somebody has edited `name`, this goes to name-2."""
         wanted = self.folder / name
         others = (wanted.with_stem(f"{wanted.stem}-{n}") for n in itertools.count(2))
         for path in itertools.chain([wanted], others):
             known = path.relative_to(self.folder).as_posix()
-            there = digest(path.read_bytes()) if path.exists() else None
-            if there in (None, digest(content), self._written.get(known)):
-                if there != digest(content):
-                    write_atomically(path, content)
-                break
-            if self._written.get(known) == digest(content):  # edited, and we have nothing new
+            ours, new = self.state.files.get(known, []), digest(content)
+            edited = _hash_of(path) not in (None, new, *ours)
+            if known not in self._planned and (not edited or ours == [new]):  # or nothing is new
                 break
         if path != wanted:
             notes.append(f"{name} holds changes of yours, and was kept. The new one is {known}.")
-        self._written[known] = digest(content)
-        self._current.add(known)
+        self._planned[known] = content
         return path
 
     def finish(self) -> None:
-        """Remove what an earlier grading wrote, this one did not, and nobody has edited."""
-        for known in self._written.keys() - self._current:
-            path = self.folder / known
-            with contextlib.suppress(OSError):
-                if digest(path.read_bytes()) == self._written[known]:
-                    path.unlink()
-                    del self._written[known]
-        self._save()
+        """Write what was planned, and remove what is outdated and nobody has edited."""
+        files = self.state.files
+        for known, content in self._planned.items():
+            files[known] = list(dict.fromkeys([*files.get(known, []), digest(content)]))
+        self.save()  # after a kill from here on, the old and the new are both known as ours
+        for known, ours in list(files.items()):
+            path, new = self.folder / known, self._planned.get(known)
+            there = _hash_of(path)
+            if new is not None:
+                if there in (None, *ours) and there != digest(new):
+                    write_atomically(path, new)
+                files[known] = [digest(new)]
+            elif there in (None, *ours):
+                path.unlink(missing_ok=True)
+                del files[known]
+        self.save()
 
-    def _save(self) -> None:
-        record = {"format": FORMAT, "files": self._written}
-        write_atomically(self._state / "written.json", json.dumps(record, indent=1, sort_keys=True))
+    def save(self) -> None:
+        record = asdict(self.state) | {"format": FORMAT}
+        write_atomically(self.folder / _STATE, json.dumps(record, indent=1, sort_keys=True))
 
     def _seal(self, task: str, marks: Any) -> str:
         return self._key.digest("seal", task, marks).hex()
@@ -92,6 +123,10 @@ def file_names(students: Iterable[Student]) -> list[str]:
             name = f"{name}_{digest(text)[:6]}"
         names[name] = None
     return list(names)
+
+
+def _hash_of(path: Path) -> str | None:
+    return digest(path.read_bytes()) if path.exists() else None
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -51,12 +51,14 @@ def _init(parser: Parser, argv: list[str]) -> int:
 
 
 def _release(parser: Parser, argv: list[str]) -> int:
+    from rlcourse.classroom.folders import own_folder, owner_of_bundles
     from rlcourse.classroom.release import release
 
     parser.add_argument("--out", type=path, help="default: release/, beside the TOML file")
     args = parser.read(argv)
-    out, notes = args.out or args.assignment.parent / "release", list[str]()
-    bundles = release(read_assignment(args.assignment), out, notes)
+    assignment, notes = read_assignment(args.assignment), list[str]()
+    out = own_folder(assignment, args.out, "release", owner_of_bundles, notes)
+    bundles = release(assignment, out, notes)
     notes += [
         f"{b.path.name} was kept, but no longer fits the assignment. To renew it, delete it."
         for b in bundles
@@ -80,15 +82,19 @@ def _grade(parser: Parser, argv: list[str]) -> int:
     parser.add_argument("--out", type=path, help="default: grades/, beside the TOML file")
     parser.add_argument("--workers", type=int, help="default: one a core, up to 8")
     parser.add_argument("--again", action="store_true", help="also mark work that has not changed")
+    parser.add_argument(
+        "--sheet",
+        type=path,
+        help="Canvas's gradebook or Moodle's worksheet, to fill in (default: roster, or times)",
+    )
     args = parser.read(argv)
     workers = min(usable_cores(), 8) if args.workers is None else args.workers
     if not 1 <= workers <= MAX_WORKERS:
         raise UsageError(f"--workers must be from 1 to {MAX_WORKERS}.")
-    assignment, out = (
-        read_assignment(args.assignment),
-        args.out or args.assignment.parent / "grades",
+    assignment = read_assignment(args.assignment)
+    graded = grade_class(
+        assignment, args.exports, args.out, workers, again=args.again, sheet=args.sheet
     )
-    graded = grade_class(assignment, args.exports, out, workers, again=args.again)
 
     records = graded.records
     doubts = [f"Check {r.student}: {' '.join(r.doubts)}" for r in records if r.doubts]
@@ -109,11 +115,13 @@ def _grade(parser: Parser, argv: list[str]) -> int:
     lines += [
         f"Gradebook: {graded.gradebook}",
         f"Report, with links to the feedback: {graded.report}",
+        *(f"To import: {file}" for file in graded.imports),
     ]
     document = {"gradebook": str(graded.gradebook), "report": str(graded.report)}
     students = [record.as_json(assignment.worth) for record in records]
     more = {"max_score": assignment.max_points, "marked": graded.marked, "notes": graded.notes}
-    _say(args, {**document, **more, "students": students}, lines)
+    imports = [str(file) for file in graded.imports]
+    _say(args, {**document, **more, "imports": imports, "students": students}, lines)
     return int(bool(doubts))
 
 
@@ -132,7 +140,8 @@ def _gradescope(parser: Parser, argv: list[str]) -> int:
 
 
 def _some(lines: list[str]) -> list[str]:
-    return lines[:MAX_LISTED] + [f"and {len(lines) - MAX_LISTED} more"] * (len(lines) > MAX_LISTED)
+    more = len(lines) - MAX_LISTED
+    return [*lines[:MAX_LISTED], f"and {more} more"] if more > 0 else lines
 
 
 def _say(args: argparse.Namespace, document: dict[str, Any], lines: list[str]) -> None:
