@@ -4,15 +4,17 @@ import json
 import sys
 
 from rlcourse.cli.arguments import Parser, number, path
+from rlcourse.core import confinement
 from rlcourse.core.errors import UsageError
 from rlcourse.core.files import write_atomically
+from rlcourse.doctor.refusals import UNCONFINED
 
 LAST_LINES = 10
 
 
 def main(argv: list[str]) -> int:
     parser = Parser("doctor")
-    parser.usage = "%(prog)s SCRIPT [--seconds N] [--log FILE] [--json] [-- ARGS]"
+    parser.usage = "%(prog)s SCRIPT [--seconds N] [--log FILE] [--json] [--yes] [-- ARGS]"
     parser.epilog = "ARGS go to the script. Exit status 1: a bug was found, or the script crashed."
     parser.add_argument("script", type=path, metavar="SCRIPT", help="a Python file that trains")
     parser.add_argument(
@@ -20,6 +22,9 @@ def main(argv: list[str]) -> int:
     )
     parser.add_argument("--log", type=path, metavar="FILE", help="keep what the script printed")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
+    parser.add_argument(
+        "--yes", action="store_true", help="do not ask, where the system cannot refuse writes"
+    )
     cut = argv.index("--") if "--" in argv else len(argv)
     try:
         args = parser.read(argv[:cut])
@@ -30,15 +35,28 @@ def main(argv: list[str]) -> int:
     if args.log and args.log.exists():
         raise UsageError(f"{args.log} already exists. Choose a new name.")
 
-    from rlcourse.doctor import examine
+    from rlcourse.doctor.examination import checked_script, checked_seconds, examine
 
+    script, seconds = checked_script(args.script), checked_seconds(args.seconds)
+    if not (args.yes or confinement.available()):
+        _ask(can_ask=not args.json and sys.stdin.isatty() and sys.stderr.isatty())
     if sys.stderr.isatty():
         print(f"Running {args.script.name}, for at most {args.seconds} seconds...", file=sys.stderr)
-    report = examine(args.script, argv[cut + 1 :], seconds=args.seconds)
+    report = examine(script, argv[cut + 1 :], seconds=seconds, yes=True)
     print(json.dumps(report.as_json()) if args.json else report)
     if report.crash is not None and report.output.strip():
         last = "\n".join(line[:200] for line in report.output.splitlines()[-LAST_LINES:])
         print(f"\nThe script's last output:\n{last}", file=sys.stderr)
     if args.log:
         write_atomically(args.log, report.output)
-    return 1 if report.bugs or report.crash is not None else 0
+    if report.bugs or report.crash is not None:
+        return 1
+    return 2 if report.stopped == "refused" and not report.checked else 0
+
+
+def _ask(can_ask: bool) -> None:
+    if not can_ask:
+        raise UsageError(f"{UNCONFINED} To run it all the same, add --yes.")
+    print(f"{UNCONFINED}\nRun it? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise UsageError("Nothing was run.")

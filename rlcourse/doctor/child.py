@@ -11,16 +11,20 @@ import os
 import pickle
 import random
 import runpy
+import shutil
 import sys
 import threading
+import time
 import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
 import psutil
 
+from rlcourse.core.confinement import confine
 from rlcourse.core.files import write_atomically
 from rlcourse.core.processes import die_with, exit_with_descendants, keep_litter_in, silence
+from rlcourse.doctor.copies import MAX_ENTRIES, Copy
 from rlcourse.doctor.patches import Patches
 from rlcourse.doctor.shadow import Shadow
 
@@ -29,7 +33,7 @@ _finishing = threading.Lock()
 
 def main() -> None:
     parent = psutil.Process(int(sys.argv[2]))
-    shadow = Shadow(Path(sys.argv[1]))
+    shadow = Shadow()
     shadow.install()  # first, so that no library keeps a reference to the real functions
 
     import torch._dynamo  # noqa: F401 - the first optimizer would import it, on the clock
@@ -41,9 +45,11 @@ def main() -> None:
         while True:
             job = pickle.load(sys.stdin.buffer)
             if not job["fork"] or _is_forked_worker(job["folder"]):
+                confine([job["folder"]])
                 die_with(parent)
-                shadow.enter(job["folder"])
-                _work(job, job["folder"])
+                _work(job, job["folder"], shadow)
+    time.sleep(1)  # for the runs to notice
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
 
 
 def _is_forked_worker(folder: Path) -> bool:
@@ -57,12 +63,14 @@ def _is_forked_worker(folder: Path) -> bool:
     return True
 
 
-def _work(job: dict[str, Any], folder: Path) -> NoReturn:
+def _work(job: dict[str, Any], folder: Path, shadow: Shadow) -> NoReturn:
     from rlcourse.doctor import jobs
 
     silence(*((0, 1, 2) if "change" in job else (0,)))
     (folder / "tmp").mkdir()
     keep_litter_in(folder / "tmp")
+    copy = Copy(job["copy"], job["confined"])
+    script, shadow.copy = _move_into(copy, Path(job["script"])), copy
 
     def answer(make: Any) -> NoReturn:
         """Leave at once: the script's `finally` blocks and exit handlers are not for a cut run."""
@@ -75,10 +83,29 @@ def _work(job: dict[str, Any], folder: Path) -> NoReturn:
 
     _seed_everything()
     ended, process = jobs.begin(job, answer), os.getpid()
-    crash = _run(job["script"], job["args"])
+    crash = _run(str(script), job["args"])
     if os.getpid() != process:  # a fork of the script's own has no answer to give
         os._exit(0)
     ended(crash)
+
+
+def _move_into(copy: Copy, script: Path) -> Path:
+    """Have the working folder, the home folder and the project's imports lie in the copy."""
+    cwd, home = Path.cwd().resolve(), Path.home().resolve()
+    copy.fill(script, cwd)
+
+    def moved(entry: str) -> str:
+        return str(copy.read(copy.place(Path(entry).resolve())))
+
+    sys.path[:] = map(moved, sys.path)
+    if entries := os.environ.get("PYTHONPATH"):
+        os.environ["PYTHONPATH"] = os.pathsep.join(map(moved, entries.split(os.pathsep)))
+    for caches in (".cache", ".config"):
+        copy.fetch(copy.place(home / caches), most=MAX_ENTRIES)
+    os.environ["USERPROFILE" if sys.platform == "win32" else "HOME"] = str(copy.place(home))
+    os.environ["PWD"] = str(copy.fetch(copy.place(cwd)))
+    os.chdir(os.environ["PWD"])
+    return copy.fetch(copy.place(script))
 
 
 def _run(script: str, args: list[str]) -> str | None:

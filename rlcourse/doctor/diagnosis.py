@@ -22,8 +22,8 @@ class Diagnosis:
         checked: The kinds that were checked and are fine.
         not_checked: For each other kind, the reason.
         summary: What was watched, in a sentence.
-        stopped: "finished", "crashed", "enough" (the doctor had seen enough) or "time". A
-            `watch` can also be "interrupted".
+        stopped: "finished", "crashed", "enough" (the doctor had seen enough), "time" or
+            "refused" (it refused a write). A `watch` can also be "interrupted".
         crash: The script's traceback, if it crashed.
         output: The last megabyte that the script printed.
     """

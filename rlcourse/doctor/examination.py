@@ -1,6 +1,7 @@
 """Examining a script: one watched run, then its twins, all within a limit of time."""
 
 import contextlib
+import dataclasses
 import math
 import os
 import tempfile
@@ -8,10 +9,12 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from rlcourse.core import confinement
 from rlcourse.core.errors import UsageError, unknown
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.diagnosis import Diagnosis
 from rlcourse.doctor.processes import Launcher
+from rlcourse.doctor.refusals import UNCONFINED, refusal
 from rlcourse.doctor.twins.endings import judge_endings
 from rlcourse.doctor.twins.plans import Record, Watched
 from rlcourse.doctor.twins.pool import Twins
@@ -28,40 +31,48 @@ _ENDS = {
 
 
 def examine(
-    script: str | os.PathLike[str], args: Sequence[str] = (), *, seconds: float = 60
+    script: str | os.PathLike[str],
+    args: Sequence[str] = (),
+    *,
+    seconds: float = 60,
+    yes: bool = False,
 ) -> Diagnosis:
     """Run `python script *args` for a short while, and look for silent bugs.
 
-    It takes at most `seconds` in all. What the script writes goes to copies, which are dropped.
+    It takes at most `seconds` in all. The script runs in a copy of its project, and writes that
+    would reach real files are refused. On a system that cannot do that, it runs only with `yes`.
     """
-    deadline, path = time.time() + _checked(seconds) - TO_TIDY, _script(script)
+    deadline, path = time.time() + checked_seconds(seconds) - TO_TIDY, checked_script(script)
     if isinstance(args, str):
         raise UsageError(f"Give the script's arguments as a list, such as {args.split()}.")
+    if not (yes or confinement.available()):
+        raise UsageError(f"{UNCONFINED} To run it all the same, pass yes=True.")
     with (
         tempfile.TemporaryDirectory(prefix="rlcourse-", ignore_cleanup_errors=True) as scratch,
-        contextlib.closing(Launcher(Path(scratch), path, list(map(str, args)))) as launcher,
+        contextlib.closing(
+            Launcher(Path(scratch).resolve(), path, list(map(str, args)))
+        ) as launcher,
     ):
         run = launcher.start(deadline=deadline - TO_REPORT)
         while not run.done and time.time() < deadline:
             time.sleep(0.02)
         watched = run.answer() or _unanswered(run.status)
+        refused = watched.crash and refusal(watched.crash, run.child.output(), run.copy)
         say, record = watched.verdicts, watched.record
         twins = Twins(launcher, record, deadline)
         judge_endings(record, twins, say)
     findings, checked, not_checked = say.ranked()
-    runs = len(twins.outcomes)
+    findings = [dataclasses.replace(f, file=run.with_real_paths(f.file, path)) for f in findings]
+    stopped, crash = watched.stopped, watched.crash and run.with_real_paths(watched.crash, path)
+    output, ending = run.with_real_paths(run.child.output(), path), _ENDS[stopped]
+    if refused:
+        output += f"{crash}\n"
+        stopped, crash, ending = "refused", None, run.with_real_paths(refused, path)
     summary = f"Watched {path.name} for {record.steps:,} env steps and "
-    summary += f"{record.updates:,} optimizer steps. "
-    summary += _ENDS[watched.stopped] + f" {runs} twin run{'s' * (runs > 1)} followed." * bool(runs)
-    return Diagnosis(
-        findings,
-        checked,
-        not_checked,
-        summary.strip(),
-        watched.stopped,
-        watched.crash,
-        run.child.output(),
-    )
+    summary += f"{record.updates:,} optimizer steps. {ending}".strip()
+    if runs := len(twins.outcomes):
+        summary += " 1 twin run followed." if runs == 1 else f" {runs} twin runs followed."
+    return Diagnosis(findings, checked, not_checked, summary, stopped, crash, output)
 
 
 def assert_healthy(
@@ -71,6 +82,7 @@ def assert_healthy(
     seconds: float = 60,
     require: Iterable[str] = (),
     allow: Iterable[str] = (),
+    yes: bool = False,
 ) -> Diagnosis:
     """For a test: fail, with the report, if `script` crashes or has a bug, or nothing was checked.
 
@@ -78,17 +90,19 @@ def assert_healthy(
     """
     __tracebackhide__ = True
     required, allowed = _kinds(require), _kinds(allow)
-    report = examine(script, args, seconds=seconds)
+    report = examine(script, args, seconds=seconds, yes=yes)
     faults = [f"it has the bug {kind}" for kind in report.bugs if kind not in allowed]
     faults += [f"{kind} was not checked" for kind in required if kind in report.not_checked]
-    faults += ["it crashed"] * (report.crash is not None)
-    faults += ["nothing was checked"] * (not report.checked)
+    if report.crash is not None:
+        faults.append("it crashed")
+    if not report.checked:
+        faults.append("nothing was checked")
     if faults:
         raise AssertionError(f"{Path(script).name}: {', and '.join(faults)}.\n\n{report}")
     return report
 
 
-def _checked(seconds: float) -> float:
+def checked_seconds(seconds: float) -> float:
     if not (
         isinstance(seconds, int | float)
         and math.isfinite(seconds)
@@ -98,7 +112,7 @@ def _checked(seconds: float) -> float:
     return seconds
 
 
-def _script(script: str | os.PathLike[str]) -> Path:
+def checked_script(script: str | os.PathLike[str]) -> Path:
     path = Path(script).expanduser()
     if path.suffix.lower() == ".ipynb":
         raise UsageError(

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rlcourse.core import confinement
 from rlcourse.core.processes import kill, marked
+from rlcourse.doctor.copies import inside
 
 MAX_OUTPUT = 1 << 20  # bytes, from the end
 MARK = "RLCOURSE_DOCTOR"  # in the environment of all that a child starts
@@ -30,12 +33,14 @@ class Child:
         environment = os.environ | {MARK: str(scratch), "MPLBACKEND": "agg"}
         environment |= {"PYTHONUNBUFFERED": "1", "TORCH_COMPILE_DISABLE": "1"}
         environment |= {"WANDB_MODE": "disabled", "SDL_VIDEODRIVER": "dummy"}
+        environment |= {"TMPDIR": str(scratch)}  # importing torch writes there
         environment.setdefault("PYTHONHASHSEED", "0")
         # Twins share the cores, and must keep the script's thread count to round alike.
         environment.setdefault("OMP_WAIT_POLICY", "passive")
         package = str(Path(__file__).resolve().parents[2])
+        command = [sys.executable, "-P", "-c", _START, package, str(scratch), str(os.getpid())]
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, package, str(scratch), str(os.getpid())],
+            confinement.confined(command, [scratch]),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -99,11 +104,20 @@ class Run(NamedTuple):
         return self._load("status") if self.child.status is None else self.child.status
 
     @property
+    def copy(self) -> Path:
+        return self.folder / "files"
+
+    @property
     def done(self) -> bool:
         return self.status is not None or (self.folder / "answer").exists()
 
     def answer(self) -> Any:
         return self._load("answer")
+
+    def with_real_paths(self, text: str, script: Path) -> str:
+        for drive in {script.anchor, Path.cwd().anchor}:
+            text = text.replace(f"{inside(self.copy, Path(drive))}{os.sep}", drive)
+        return text
 
     def _load(self, name: str) -> Any:
         path = self.folder / name
@@ -115,13 +129,18 @@ class Launcher:
 
     def __init__(self, scratch: Path, script: Path, args: list[str]) -> None:
         self._scratch, self._job = scratch, {"script": str(script), "args": args, "fork": FORK}
-        self._children, self._count = [Child(scratch)], 0
+        self._job["confined"] = confinement.available()
+        self._children = [Child(scratch)]
+        self._runs: list[Run] = []
 
     def start(self, **job: Any) -> Run:
-        self._count += 1
-        run = Run(self._children[-1], self._scratch / str(self._count))
+        run = Run(self._children[-1], self._scratch / str(len(self._runs)))
         run.folder.mkdir()
-        run.child.give(self._job | job | {"folder": run.folder})
+        run.child.give(self._job | job | {"folder": run.folder, "copy": run.copy})
+        for earlier in self._runs:
+            if earlier.done:  # or the copies would pile up
+                shutil.rmtree(earlier.copy, ignore_errors=True)
+        self._runs.append(run)
         if not FORK:  # the next one imports torch meanwhile
             self._children.append(Child(self._scratch))
         return run

@@ -66,12 +66,14 @@ def test_a_watch_names_the_bug_or_none(case, tmp_path):
 @each([case for case in NEED_TWINS if case.id in TWINNED])
 def test_twins_name_the_bug(case, tmp_path):
     script = saved(case, tmp_path).resolve()
-    assert_named(doctor.examine(script, seconds=600), case, script)
+    assert_named(doctor.examine(script, seconds=600, yes=True), case, script)
 
 
 @each([case for case in [*CASES, *library_cases()] if case.id in RIGHT_ENDINGS])
 def test_twins_clear_right_code(case, tmp_path):
-    doctor.assert_healthy(saved(case, tmp_path), seconds=600, require=RIGHT_ENDINGS[case.id])
+    doctor.assert_healthy(
+        saved(case, tmp_path), seconds=600, yes=True, require=RIGHT_ENDINGS[case.id]
+    )
 
 
 def test_every_kind_is_planted_twice_and_has_a_page():

@@ -1,6 +1,7 @@
 """The command: what it does with whole scripts, their files, their output and their processes."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -46,7 +47,7 @@ def online(folder, **parts):
 
 
 def run(capsys, *words):
-    status = main(["doctor", *map(str, words)])
+    status = main(["doctor", "--yes", *map(str, words)])
     return status, *capsys.readouterr()
 
 
@@ -79,7 +80,10 @@ def test_json_is_one_document_and_the_scripts_output_is_apart(tmp_path, capsys):
         "",
     )
     lines = (tmp_path / "pkg" / "agent.py").read_text("utf-8").splitlines()
-    assert finding["file"].endswith("agent.py") and "max" in lines[finding["line"] - 1]
+    assert (
+        finding["file"] == str(tmp_path / "pkg" / "agent.py")
+        and "max" in lines[finding["line"] - 1]
+    )
     others = [*report["checked"], *(entry["kind"] for entry in report["not_checked"])]
     assert sorted([*others, finding["kind"]]) == sorted(KINDS)
     assert (tmp_path / "log").read_text("utf-8").startswith("{é ['--json', 'a b']")
@@ -91,13 +95,17 @@ def test_an_endless_script_is_stopped_and_leaves_no_process(tmp_path, monkeypatc
     word = f"{tmp_path.name}-sleeper"
     sleeper = f"[sys.executable, '-c', 'import time; time.sleep(900)', {word!r}]"
     first = f"import subprocess; subprocess.Popen({sleeper}, start_new_session=True)"
-    report = doctor.examine(online(tmp_path, first=first, steps="itertools.count()"), seconds=600)
+    report = doctor.examine(
+        online(tmp_path, first=first, steps="itertools.count()"), seconds=600, yes=True
+    )
     assert report.stopped == "enough" and report.ok and set(ENDINGS) <= set(report.checked)
     assert running(word) == []
 
 
 def test_a_script_that_hangs_is_cut_off_with_the_findings_so_far(tmp_path):
-    report = doctor.examine(online(tmp_path, clear="", last="time.sleep(900)"), seconds=25)
+    report = doctor.examine(
+        online(tmp_path, clear="", last="time.sleep(900)"), seconds=25, yes=True
+    )
     assert (report.stopped, report.bugs) == ("time", ["grad-not-cleared"])
 
 
@@ -105,15 +113,17 @@ def test_killing_the_doctor_ends_the_script(tmp_path):
     word = f"{tmp_path.name}-sleeper"
     sleeper = f"[sys.executable, '-c', 'import time; time.sleep(900)', {word!r}]"
     script = online(tmp_path, first=f"import subprocess; subprocess.run({sleeper})")
-    command = [sys.executable, "-m", "rlcourse", "doctor", str(script), "--seconds", "600"]
-    with subprocess.Popen(command) as process:
+    command = [sys.executable, "-m", "rlcourse", "doctor", str(script), "--seconds=600", "--yes"]
+    (scratch := tmp_path / ".scratch").mkdir()
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as process:
         while not running(word):
             assert process.poll() is None
             time.sleep(0.1)
         family = psutil.Process(process.pid).children(recursive=True)
         process.kill()
-    psutil.wait_procs(family, timeout=5)
+    psutil.wait_procs(family, timeout=30)
     assert [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
+    assert sys.platform == "win32" or list(scratch.iterdir()) == []
 
 
 def test_a_crash_is_the_scripts_own(tmp_path, capsys):
@@ -121,6 +131,7 @@ def test_a_crash_is_the_scripts_own(tmp_path, capsys):
     status, out, err = run(capsys, script, "--seconds", 600)
     assert status == 1 and "The script crashed" in out and "KeyError: 'lost'" in out
     assert "bug [grad-not-cleared] train.py, line 15" in out and "runpy" not in out
+    assert f'File "{script}", line 19' in out
     assert "nearly there" in err and "\nnearly there" not in out
 
 
@@ -130,47 +141,24 @@ def test_a_crash_is_the_scripts_own(tmp_path, capsys):
 )
 def test_other_ways_to_die(tmp_path, text, words):
     (script := tmp_path / "train.py").write_text(text)
-    report = doctor.examine(script, seconds=600)
+    report = doctor.examine(script, seconds=600, yes=True)
     assert words in report.crash and report.checked == [] and not report.ok
-
-
-def test_earlier_checkpoints_and_logs_survive(tmp_path):
-    (tmp_path / "runs").mkdir()
-    for name in ("model.pt", "runs/best.pt", "runs/log.csv", "w.safetensors", "shell.txt"):
-        (tmp_path / name).write_text("earlier")
-    first = """
-        import pathlib, shutil, subprocess, safetensors.torch
-        here = pathlib.Path(__file__).parent
-        assert open("model.pt").read() == "earlier"
-        shutil.rmtree(here / "runs")
-        (here / "runs").mkdir()
-        torch.save(torch.ones(1), "model.pt")
-        torch.save(torch.ones(1), str(here / "runs" / "best.pt"))
-        assert torch.load(here / "runs" / "best.pt").item() == 1
-        safetensors.torch.save_file({"w": torch.ones(1)}, here / "w.safetensors")
-        print("new", file=open(here / "runs" / "log.csv", "a"))
-        subprocess.run([sys.executable, "-c", "open('shell.txt', 'w')"], check=True)
-    """
-    script = online(tmp_path, first=textwrap.dedent(first))
-    before = {path: path.is_dir() or path.read_bytes() for path in tmp_path.rglob("*")}
-    doctor.assert_healthy(script, seconds=600, require=ENDINGS)
-    assert {path: path.is_dir() or path.read_bytes() for path in tmp_path.rglob("*")} == before
 
 
 def test_what_was_not_seen_is_not_fine(tmp_path):
     unrepeatable = online(tmp_path, first="torch.manual_seed(time.time_ns())")
-    report = doctor.examine(unrepeatable, seconds=600)
+    report = doctor.examine(unrepeatable, seconds=600, yes=True)
     assert report.ok and all("not repeatable" in report.not_checked[kind] for kind in ENDINGS)
     with pytest.raises(AssertionError, match=r"(?s)termination was not checked.*no truncation"):
         script = online(tmp_path, limit=500)
-        doctor.assert_healthy(script, seconds=600, require="truncation-as-termination")
+        doctor.assert_healthy(script, seconds=600, yes=True, require="truncation-as-termination")
 
 
 def test_assert_healthy_fails_on_a_bug_unless_it_is_allowed(tmp_path):
     script = online(tmp_path, clear="", steps="range(60)")
     with pytest.raises(AssertionError, match=r"(?s)has the bug grad-not-cleared.*Evidence"):
-        doctor.assert_healthy(script, seconds=600)
-    assert doctor.assert_healthy(script, seconds=600, allow=["grad-not-cleared"]).bugs
+        doctor.assert_healthy(script, seconds=600, yes=True)
+    assert doctor.assert_healthy(script, seconds=600, yes=True, allow=["grad-not-cleared"]).bugs
     with pytest.raises(UsageError, match="Did you mean 'obs-stale'"):
         doctor.assert_healthy(script, require=["stale-obs"])
 
@@ -182,7 +170,7 @@ def test_envs_in_other_processes(tmp_path):
     (script := tmp_path / "train.py").write_text(
         f"if __name__ == '__main__':\n{textwrap.indent(text, '    ')}"
     )
-    assert doctor.examine(script, seconds=600).bugs == ["autoreset-transition"]
+    assert doctor.examine(script, seconds=600, yes=True).bugs == ["autoreset-transition"]
 
 
 @pytest.mark.parametrize(

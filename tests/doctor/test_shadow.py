@@ -8,19 +8,19 @@ import pytest
 
 ENTER = """
 import pathlib, sys
-from rlcourse.doctor.shadow import Shadow
-shadow = Shadow(pathlib.Path(sys.argv[2]))
-shadow.install()
-shadow.enter(pathlib.Path(sys.argv[2]))
+from rlcourse.doctor import child, copies, shadow
+copies.MAX_ENTRIES, copies.MAX_BYTES, copies.SMALL_BYTES = {limits}
+copy, covered = copies.Copy(pathlib.Path(sys.argv[2], "files"), {links}), shadow.Shadow()
+covered.install()
+child._move_into(copy, pathlib.Path("train.py").resolve())
+covered.copy = copy
 """
 # A random walk over file operations, by relative and by absolute paths.
 PROGRAM = """
 import glob, os, pathlib, random, shutil, sys
 top, rng = pathlib.Path(sys.argv[1]), random.Random(SEED)
-sys.path.append("..")
-import neighbour
 def name():
-    path = rng.choice(["a", "b", "d", "e", "d/a", "d/b", "e/a", "../x", "../y"])
+    path = rng.choice(["a", "b", "d", "e", "d/a", "d/b", "e/a", "../x", "../y", "../z/a"])
     return path if rng.random() < 0.5 else os.path.normpath(top / "work" / path)
 def write(mode):
     with open(name(), mode) as file:
@@ -38,6 +38,7 @@ moves = [
     lambda: sorted(os.listdir(name())),
     lambda: sorted(glob.glob("*/*")),
     lambda: os.path.isfile(name()),
+    lambda: os.path.islink(name()),
 ]
 for _ in range(300):
     number = rng.randrange(len(moves))
@@ -52,12 +53,16 @@ def contents(folder):
     return {path: path.is_dir() or path.read_text() for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_random_file_operations(tmp_path, seed):
+@pytest.mark.parametrize("links", [False] if sys.platform == "win32" else [False, True])
+@pytest.mark.parametrize("limits", [(2000, 1000, 1000), (2000, 0, 0), (3, 0, 0)])
+@pytest.mark.parametrize("seed", range(2))
+def test_random_file_operations(tmp_path, seed, limits, links):
+    """Nothing is refused here, so a call that missed the copy would change a real file."""
     top = tmp_path / "top"
     (top / "work" / "d").mkdir(parents=True)
+    (top / "z").mkdir()
     (tmp_path / "scratch").mkdir()
-    for name in ("work/a", "work/d/a", "x", "neighbour.py"):
+    for name in ("work/a", "work/train.py", "work/d/a", "x", "z/a"):
         (top / name).write_text(f"# {name}")
     shutil.copytree(top, tmp_path / "twin")
     before = contents(top)
@@ -67,5 +72,6 @@ def test_random_file_operations(tmp_path, seed):
         command = [sys.executable, "-B", "-c", program, str(folder), str(tmp_path / "scratch")]
         return subprocess.check_output(command, cwd=folder / "work", text=True).splitlines()
 
-    assert transcript(top, ENTER) == transcript(tmp_path / "twin", "")
+    enter = ENTER.format(limits=limits, links=links)
+    assert transcript(top, enter) == transcript(tmp_path / "twin", "")
     assert contents(top) == before
