@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from rlcourse.core.errors import UsageError, first_line
+from rlcourse.core.errors import UsageError
 from rlcourse.core.words import printable
 
 MAX_EXPORT_BYTES = 5 * 10**9
@@ -25,12 +25,16 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, Valu
 
 
 class Refused(UsageError):
-    """A zip or a file that is not read. Where it is one student's, the others are still graded."""
+    """A zip or a file that is not read. Students are shown the `reason`, which quotes no name."""
+
+    def __init__(self, reason: str, name: object = "It") -> None:
+        super().__init__(f"{name} {reason}")
+        self.reason = reason
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A file. `order` is higher for a later export, and then for a later upload within it."""
+    """A file. `order` is the student's attempt that it came with, then Canvas's number for it."""
 
     parts: tuple[str, ...]
     size: int
@@ -44,6 +48,13 @@ class Entry:
     def __str__(self) -> str:
         return "/".join(self.parts)
 
+    @property
+    def is_zip(self) -> bool:
+        return self.name.lower().endswith(".zip")
+
+
+Problems = dict[Entry, str]  # the files that were not read, and why
+
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[list[Entry]]:
@@ -51,39 +62,49 @@ def opened(path: Path) -> Iterator[list[Entry]]:
     if path.is_dir():
         yield _walk(path)
     elif path.is_file():
-        with _zip(path, path.name) as archive:
-            _check(archive, path.name, MAX_EXPORT_BYTES, MAX_EXPORT_FILES)
+        with contextlib.ExitStack() as stack:
+            try:
+                archive = stack.enter_context(_zip(path))
+                _check(archive, MAX_EXPORT_BYTES, MAX_EXPORT_FILES)
+            except Refused as error:
+                raise Refused(error.reason, path) from error
             yield _members(archive)
     else:
         raise UsageError(f"{path} does not exist. Give a folder or a zip of submissions.")
 
 
-def unpacked(entries: Iterable[Entry], problems: list[str]) -> list[Entry]:
-    """One student's files, with each zip replaced by what it holds, or named in `problems`."""
+def inside(entry: Entry) -> list[Entry]:
+    """The files of a student's zip, as if it were a folder."""
+    data = entry.read() if entry.size <= MAX_STUDENT_BYTES else None
+    # Counted first, since merely listing millions of files would take minutes.
+    if data is None or data.count(b"PK\x01\x02") > MAX_STUDENT_FILES:
+        raise _too_large(MAX_STUDENT_BYTES, MAX_STUDENT_FILES)
+    archive = _zip(io.BytesIO(data))
+    _check(archive, MAX_STUDENT_BYTES, MAX_STUDENT_FILES)
+    return [replace(x, parts=entry.parts + x.parts, order=entry.order) for x in _members(archive)]
+
+
+def unpacked(entries: Iterable[Entry], problems: Problems) -> list[Entry]:
+    """One student's files, with each zip replaced by what it holds, or put in `problems`."""
     room, places, files = MAX_STUDENT_BYTES, MAX_STUDENT_FILES, []
     waiting = [(entry, 0) for entry in entries]
     for entry, depth in waiting:
-        if not entry.name.lower().endswith(".zip"):
+        if not entry.is_zip:
             files.append(entry)
             continue
         try:
             if depth >= MAX_DEPTH:
-                raise Refused(f"{entry} is refused: zips may be nested {MAX_DEPTH} deep.")
-            data = entry.read() if entry.size <= MAX_STUDENT_BYTES else None
-            # Counted first, since merely listing millions of files would take minutes.
-            if data is None or data.count(b"PK\x01\x02") > MAX_STUDENT_FILES:
-                raise _too_large(str(entry), MAX_STUDENT_BYTES, MAX_STUDENT_FILES)
-            archive = _zip(io.BytesIO(data), str(entry))
-            size = _check(archive, str(entry), MAX_STUDENT_BYTES, MAX_STUDENT_FILES)
-            if size > room or len(archive.filelist) > places:
-                raise _too_large(f"{entry}, with the rest,", MAX_STUDENT_BYTES, MAX_STUDENT_FILES)
+                raise Refused(f"is refused: zips may be nested {MAX_DEPTH} deep.")
+            members = inside(entry)
+            size = sum(member.size for member in members)
+            if size > room or len(members) > places:
+                reason = _too_large(MAX_STUDENT_BYTES, MAX_STUDENT_FILES).reason
+                raise Refused(f"with the rest {reason}")
         except Refused as error:
-            problems.append(str(error))
+            problems[entry] = error.reason
             continue
-        room, places = room - size, places - len(archive.filelist)
-        for member in _members(archive):
-            inner = replace(member, parts=entry.parts + member.parts, order=entry.order)
-            waiting.append((inner, depth + 1))
+        room, places = room - size, places - len(members)
+        waiting += [(member, depth + 1) for member in members]
     return files
 
 
@@ -96,33 +117,30 @@ def _walk(top: Path) -> list[Entry]:
                 parts = tuple(map(_printable, path.relative_to(top).parts))
                 entries.append(Entry(parts, status.st_size, partial(_read_file, path)))
         if len(entries) > MAX_EXPORT_FILES:
-            raise Refused(f"{top} holds over {MAX_EXPORT_FILES:,} files. Name the submissions.")
+            raise UsageError(f"{top} holds over {MAX_EXPORT_FILES:,} files. Name the submissions.")
     return entries
 
 
-def _zip(source: Path | io.BytesIO, name: str) -> zipfile.ZipFile:
+def _zip(source: Path | io.BytesIO) -> zipfile.ZipFile:
     try:
         return zipfile.ZipFile(source)
     except _DAMAGE as error:
-        raise Refused(f"{name} is no zip, or is damaged. Get it again.") from error
+        raise Refused("is no zip, or is damaged. Get it again.") from error
 
 
-def _check(archive: zipfile.ZipFile, name: str, max_bytes: int, max_files: int) -> int:
-    """Returns the expanded size. No member is read past its stated size."""
+def _check(archive: zipfile.ZipFile, max_bytes: int, max_files: int) -> None:
+    """Stated sizes are enough, since no member is read past its own."""
     for info in archive.filelist:
         if re.search(r"^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.([/\\]|$)", info.filename):
-            raise Refused(
-                f"{name} is refused: {info.filename[:80]!r} would leave its folder. Zip it anew."
-            )
+            raise Refused("is refused: a path in it would leave its folder. Zip it anew.")
     size = sum(info.file_size for info in archive.filelist)
     if size > max_bytes or len(archive.filelist) > max_files:
-        raise _too_large(name, max_bytes, max_files)
-    return size
+        raise _too_large(max_bytes, max_files)
 
 
-def _too_large(name: str, max_bytes: int, max_files: int) -> Refused:
+def _too_large(max_bytes: int, max_files: int) -> Refused:
     return Refused(
-        f"{name} is refused: it expands past {max_bytes // 10**6:,} MB or {max_files:,} files. "
+        f"is refused: it expands past {max_bytes // 10**6:,} MB or {max_files:,} files. "
         "Zip only the work."
     )
 
@@ -143,19 +161,19 @@ def _members(archive: zipfile.ZipFile) -> list[Entry]:
 def _read_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
     # zipfile puts no bound on what the other methods expand to in one step.
     if info.flag_bits & 1 or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise Refused(f"{info.filename} has a password or an unusual compression. Zip it plainly.")
+        raise Refused("has a password or an unusual compression. Zip it plainly.")
     try:
         with archive.open(info) as member:
             return member.read(info.file_size)
     except _DAMAGE as error:
-        raise Refused(f"{info.filename} is damaged: {first_line(error)}.") from error
+        raise Refused("is damaged. Get it again.") from error
 
 
 def _read_file(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
-        raise Refused(f"{path.name} cannot be read: {error.strerror}.") from error
+        raise Refused(f"cannot be read: {error.strerror}.", path) from error
 
 
 def _is_clutter(name: str) -> bool:

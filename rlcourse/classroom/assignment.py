@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from rlcourse.classroom.times import LateRule, in_zone
 from rlcourse.core.errors import UsageError, first_line, unknown
+from rlcourse.core.text import decode
 from rlcourse.course.syllabus import Exercise, Lesson, all_exercises, find_exercise, find_lesson
 
 FORMAT = 1
@@ -66,15 +67,13 @@ def read_assignment(path: Path) -> Assignment:
     with _in_file(path):
         if path.stat().st_size > MAX_BYTES:
             raise UsageError("It is over 1 MB, so it is no assignment. Name the TOML file.")
-        return _assignment(path, tomllib.loads(path.read_bytes().decode("utf-8-sig")))
+        return _assignment(path, tomllib.loads(decode(path.read_bytes(), "It")))
 
 
 @contextlib.contextmanager
 def _in_file(path: Path) -> Iterator[None]:
     try:
         yield
-    except UnicodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Name the TOML file, saved as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {first_line(error)}.") from None
     except UsageError as error:

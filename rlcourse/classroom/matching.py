@@ -7,66 +7,152 @@ from typing import NamedTuple
 
 from rlcourse.classroom.roster import Student, fold, loose
 
+_SHORT_NUMBER = re.compile(r"\d{1,3}")  # as likely a section, a lesson or an attempt as an id
+
 
 class Match(NamedTuple):
-    """`doubt` says why there is no student, or why this one is a guess."""
+    """`doubt` says why there is no student, or why this one is not certain."""
 
     student: Student | None
     doubt: str = ""
     by_name: bool = False
+    others: frozenset[Student] = frozenset()  # whose it could well be instead
+    similar: frozenset[Student] = frozenset()  # whose it might be, if they have no other
+
+    @property
+    def certain(self) -> Student | None:
+        return None if self.doubt else self.student
 
 
 class Directory:
     def __init__(self, students: Iterable[Student]) -> None:
+        self.students = list(students)
         self._exact: dict[str, set[Student]] = defaultdict(set)
         self._loose: dict[str, set[Student]] = defaultdict(set)
         self._names: dict[str, set[Student]] = defaultdict(set)
-        for student in students:
+        self._users: dict[tuple[str, str], set[Student]] = defaultdict(set)
+        for student in self.students:
             for key in (student.id, *student.aliases):
                 self._exact[key.casefold()].add(student)
                 self._loose[loose(key)].add(student)
                 self._loose[loose(key.partition("@")[0])].add(student)
+            for user in _numbers(student).items():
+                self._users[user].add(student)
             # "Ada Byron King" is also "kingadabyron" and "byronkingada".
-            words = [word for word in map(fold, re.split(r"[\s,]+", student.name)) if word]
+            words = _words(student.name)
             for turn in range(len(words)):
                 self._names["".join(words[turn:] + words[:turn])].add(student)
 
     def find(self, ids: Iterable[str], name: str) -> Match:
-        """A platform's number may equal somebody else's id, so a name that fits outweighs it."""
-        by_id = set[Student]().union(*map(self._with_id, ids))
-        by_name = self._names.get(fold(name), set())
-        fitting = by_id & by_name or by_name or by_id
+        """By ids and email addresses, which must not be a platform's numbers, or else by name."""
+        ids = list(ids)
+        by_id, by_name = set[Student]().union(*map(self._with_id, ids)), self._with_name(name)
+        fitting = by_id & by_name or by_id | by_name
         if len(fitting) != 1:
-            return _no_one(fitting)
+            return no_one(fitting)
         (student,) = fitting
-        if by_id and by_name and student not in by_id:
-            return Match(student, f"It was matched by name. Its number is that of {_list(by_id)}.")
-        if name and student.name and not by_name:
-            return Match(student, f"It was matched by number. It bears the name {name!r}.")
+        by_email = any(self._with_id(id) for id in ids if "@" in id)
+        if name and student.name and not (by_name or by_email or _resembles(name, student)):
+            return Match(student, f"It was matched by its id, but bears the name {name!r}.")
         return Match(student, by_name=not by_id)
+
+    def find_user(self, platform: str, number: str, name: str) -> Match:
+        """A user of Canvas or Moodle. Their number counts only where the roster has that kind."""
+        by_number, by_name = self._users.get((platform, number), set()), self._with_name(name)
+        fitting = by_number & by_name or by_number | by_name
+        if not fitting:
+            return self._stranger(name)
+        if len(fitting) > 1:
+            return no_one(fitting)
+        (student,) = fitting
+        if not by_number and (known := _numbers(student).get(platform)):
+            doubt = f"It bears their name, but their number on {platform} is {known}, not {number}."
+            return Match(student, doubt, by_name=True)
+        if name and student.name and not by_name:
+            doubt = f"It bears their number on {platform}, but the name {name!r}."
+            return Match(student, doubt, similar=self._stranger(name).similar)
+        return Match(student, by_name=not by_number)
+
+    def find_row(self, row: Student) -> Match:
+        """For a row of another file, such as Moodle's worksheet."""
+        users = [user for user in _numbers(row).items() if user in self._users]
+        if users and not any(map(self._with_id, row.aliases)):
+            return self.find_user(*users[0], row.name)
+        return self.find(row.aliases, row.name)
 
     def find_in(self, label: str) -> Match:
         """For a name that a person gave a file or folder: "0042", "hw3_0042", "Ada King ppo"."""
-        if whole := self._with_id(label) or self._names.get(fold(label)):
-            return Match(next(iter(whole))) if len(whole) == 1 else _no_one(whole)
-        words = re.split(r"[\s_,-]+", re.sub(r"\(\d+\)", "", label).strip())[:12]
-        runs = ["".join(words[a:b]) for b in range(len(words) + 1) for a in range(b)]
-        by_name = set[Student]().union(*(self._names.get(fold(run), ()) for run in runs))
-        by_id = set[Student]().union(*(self._exact.get(word.casefold(), ()) for word in words))
-        fitting = by_id & by_name or by_id | by_name
+        if whole := self._with_id(label) | self._with_name(label):
+            return Match(next(iter(whole))) if len(whole) == 1 else no_one(whole)
+        by_id, by_name = self._within(label)
+        leading = self._exact.get(_pieces(label)[0].casefold(), set())
+        by_id |= leading
+        # Of two namesakes, the id says which. The name of anybody else stays a rival.
+        agreed = {fold(student.name) for student in by_id & by_name}
+        fitting = by_id | {student for student in by_name if fold(student.name) not in agreed}
         if len(fitting) != 1:
-            return _no_one(fitting)
+            return no_one(fitting) if fitting else self._stranger(label)
         (student,) = fitting
-        sure = by_id & by_name or words[0] == student.id
-        return Match(student, "" if sure else f"It was matched by a part of the name {label!r}.")
+        if agreed or leading:
+            return Match(student)
+        return Match(student, f"It was matched by a part of the name {label!r}.")
+
+    def named_in(self, label: str) -> set[Student]:
+        """Everybody whose full name or id is a part of this name."""
+        return set[Student]().union(*self._within(label))
+
+    def needs_zeros(self, label: str) -> bool:
+        """Whether this is a short number that is an id only with other zeros before it."""
+        return bool(_SHORT_NUMBER.fullmatch(label)) and label not in self._exact
+
+    def _within(self, label: str) -> tuple[set[Student], set[Student]]:
+        pieces = _pieces(label)
+        runs = ["".join(pieces[a:b]) for b in range(len(pieces) + 1) for a in range(b)]
+        ids = [piece.casefold() for piece in pieces if not _SHORT_NUMBER.fullmatch(piece)]
+        by_id = set[Student]().union(*(self._exact.get(id, ()) for id in ids))
+        return by_id, set[Student]().union(*map(self._with_name, runs))
+
+    def _stranger(self, name: str) -> Match:
+        """Nobody fits. Where no names can be compared it could be anybody, else anybody similar."""
+        unnamed = not any(map(str.isalpha, name))
+        similar = (s for s in self.students if unnamed or not s.name or _resembles(name, s))
+        return Match(None, "It is not on the roster.", similar=frozenset(similar))
 
     def _with_id(self, id: str) -> set[Student]:
         return self._exact.get(id.casefold()) or self._loose.get(loose(id), set()) if id else set()
 
+    def _with_name(self, name: str) -> set[Student]:
+        return self._names.get(fold(name), set())
 
-def _no_one(fitting: set[Student]) -> Match:
-    return Match(None, f"It could be {_list(fitting)}." if fitting else "It is not on the roster.")
+
+def no_one(fitting: set[Student]) -> Match:
+    names = " or ".join(sorted(map(str, fitting)))
+    doubt = f"It could be {names}." if fitting else "It is not on the roster."
+    return Match(None, doubt, others=frozenset(fitting))
 
 
-def _list(students: set[Student]) -> str:
-    return " or ".join(sorted(map(str, students)))
+def starts_with_short_number(label: str) -> bool:
+    return bool(_SHORT_NUMBER.fullmatch(_pieces(label)[0]))
+
+
+def _numbers(student: Student) -> dict[str, str]:
+    numbers = {"Canvas": student.canvas, "Moodle": student.moodle}
+    return {platform: number for platform, number in numbers.items() if number}
+
+
+def _words(name: str) -> list[str]:
+    return [word for word in map(fold, re.split(r"[\s,]+", name)) if word]
+
+
+def _pieces(label: str) -> list[str]:
+    return re.split(r"[\s_,-]+", re.sub(r"\(\d+\)", "", label).strip())[:12]
+
+
+def _resembles(name: str, student: Student) -> bool:
+    """Whether they share a word. Canvas writes a name without its spaces."""
+    folded = fold(name)
+    return any(
+        word in folded if word[2:] else folded.startswith(word) or folded.endswith(word)
+        for word in _words(student.name.replace("-", " "))
+        if word[1:] or not word.isascii()
+    )

@@ -5,26 +5,26 @@ from rlcourse.core.errors import UsageError
 from rlcourse.course import notebooks
 from rlcourse.course.answers import is_attempted
 from rlcourse.course.merging import merge
-from rlcourse.course.source import MAX_BYTES, describe_syntax_error, shipped
+from rlcourse.course.source import MAX_BYTES, shipped
 from rlcourse.course.syllabus import Exercise, Lesson
 
 MAX_CELLS = 2000
 
 
-def code_cells(content: bytes, name: str) -> list[str]:
+def code_cells(content: bytes) -> list[str]:
     try:
         code = notebooks.code_cells(content)
         size = len("".join(code).encode())
     except ValueError as error:
-        raise Refused(f"{name} is not a notebook that can be read.") from error
+        raise Refused("is not a notebook that can be read.") from error
     if size > MAX_BYTES or len(code) > MAX_CELLS:
         limit = f"{MAX_BYTES // 1000} kB or {MAX_CELLS:,} cells"
-        raise Refused(f"{name} holds over {limit} of code, and was not read.")
+        raise Refused(f"holds over {limit} of code, and was not read.")
     return code
 
 
-def exercise_file(cells: list[str], lesson: Lesson, notes: list[str]) -> bytes:
-    """The starter file, with the cells that were edited.
+def exercise_file(cells: list[str], lesson: Lesson, broken: list[str]) -> bytes:
+    """The starter file, with the cells that were edited. Those that do not parse go to `broken`.
 
     In the course's notebook only `%%exercise` cells count, and each owns its helpers, as for the
     learner. In any other every cell does, though only what an answer needs is ever run.
@@ -34,9 +34,8 @@ def exercise_file(cells: list[str], lesson: Lesson, notes: list[str]) -> bytes:
     for text in marked or cells:
         try:
             cell = notebooks.cell_source(text)
-        except SyntaxError as error:
-            if any(exercise.name in text for exercise in lesson.exercises):
-                notes.append(" ".join(describe_syntax_error(error, "A notebook cell").split()))
+        except SyntaxError:
+            broken.append(text)
             continue
         defined = [exercise for exercise in lesson.exercises if cell.definition(exercise.name)]
         edited = [exercise for exercise in defined if is_attempted(cell, exercise)]

@@ -16,7 +16,7 @@ from rlcourse.core.sheets import HEADER_WITHIN, possible_headers, sheet_text
 MAX_BYTES = 10_000_000
 MAX_STUDENTS = 5000
 
-# Headers, folded. A student's id is the first of these that their row fills; the rest are aliases.
+# Headers, folded. A student's id is the first of these that their row fills.
 _IDS = (
     "id studentid sid idnumber studentnumber studentno sisuserid userid matrikelnummer username "
     "sisloginid loginid login netid email emailaddress mail canvasid identifier"
@@ -26,6 +26,7 @@ _COLUMNS = {
     "first": "firstname givenname first forename vorname prenom",
     "last": "lastname surname familyname last nachname nom",
     "time": "handedin lastmodifiedsubmission submittedat submitted submissiontime submissiondate",
+    "status": "status",
 }
 _KNOWN = set(" ".join([_IDS, *_COLUMNS.values()]).split())
 _NOT_STUDENTS = ("pointspossible", "studenttest", "teststudent")  # rows of a Canvas gradebook
@@ -33,10 +34,15 @@ _NOT_STUDENTS = ("pointspossible", "studenttest", "teststudent")  # rows of a Ca
 
 @dataclass(frozen=True)
 class Student:
+    """A platform's numbers are kept apart from the ids, since one may equal another's id."""
+
     id: str
     name: str = ""
-    aliases: tuple[str, ...] = ()  # an email address, a platform's own number
-    handed_in: str = ""  # as the file has it
+    aliases: tuple[str, ...] = ()  # every id and email address of the row
+    canvas: str = ""
+    moodle: str = ""
+    handed_in: str = ""  # this and the status as the file has them
+    status: str = ""
     line: int = 0
 
     def __str__(self) -> str:
@@ -77,7 +83,7 @@ def read_roster(path: Path, notes: list[str]) -> list[Student]:
         if first is student:
             continue
         lines = f"{path.name}, lines {first.line} and {student.line}"
-        if (fold(first.name), first.handed_in) != (fold(student.name), student.handed_in):
+        if len({(fold(s.name), s.canvas, s.moodle) for s in (first, student)}) > 1:
             raise UsageError(
                 f"{lines}: {first} and {student} have the same id, and the rows differ. "
                 "Correct or remove one."
@@ -136,7 +142,20 @@ def _student(
     if not ids:
         raise UsageError(f"{where}: {name} has no id. Give one, or remove the line.")
     time = found["time"] if any(map(str.isdigit, found["time"])) else ""  # Moodle writes "-"
-    return Student(ids[0], name, tuple(ids[1:]), time, line)
+    canvas, moodle, aliases = _numbers(cells, where)
+    return Student(ids[0], name, aliases, canvas, moodle, time, found["status"], line)
+
+
+def _numbers(cells: dict[str, str], where: str) -> tuple[str, str, tuple[str, ...]]:
+    """Canvas's number for the student, Moodle's, and the ids that are neither."""
+    cells = cells.copy()
+    is_gradebook = "sisloginid" in cells or "sisuserid" in cells  # whose "ID" is Canvas's
+    canvas = cells.pop("canvasid", "") or (cells.pop("id", "") if is_gradebook else "")
+    identifier = cells.pop("identifier", "")
+    if identifier.isdecimal():  # typed in, and not Moodle's "Participant 7": either platform's
+        canvas = canvas or identifier
+    aliases = tuple(_id(text, where) for text in _filled(cells, _IDS))
+    return _id(canvas, where), re.sub(r"^\D+", "", identifier), aliases
 
 
 def _filled(cells: dict[str, str], headers: str) -> Iterator[str]:

@@ -18,8 +18,9 @@ name = "Homework 1"
 secret = "class.secret"   # keep a copy, and never hand it out
 roster = "roster.csv"     # columns id and name, or an export from Canvas, Moodle or Gradescope
 
-due = {due}T23:59:59
-timezone = "UTC"          # yours, such as "America/Chicago": for every time that has no offset
+# The due date, and your time zone, such as "America/Chicago", for every time that has no offset.
+# due = {due}T23:59:59
+# timezone = "Area/City"
 
 # A lesson, by name or number, and the points for each of its exercises.
 [lessons]
@@ -34,11 +35,11 @@ the_loop = 2
 level = 1
 points = 10
 
-# Without this table, lateness costs nothing.
-[late]
-percent_per_day = 10      # of the score, for each 24 hours begun
-grace_minutes = 5
-max_days = 5              # anything later scores 0
+# Without this table, lateness costs nothing. It needs the due date.
+# [late]
+# percent_per_day = 10    # of the score, for each 24 hours begun
+# grace_minutes = 5
+# max_days = 5            # anything later scores 0
 # times = "times.csv"     # Moodle's grading worksheet, or columns id and handed in
 
 # A student's id, and their own due date.

@@ -1,35 +1,99 @@
 """What a submission holds, whether it came in an export or through Gradescope."""
 
-from rlcourse.classroom.archives import Entry, unpacked
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rlcourse.classroom.archives import Entry, Problems, unpacked
 from rlcourse.classroom.assignment import Assignment
-from rlcourse.classroom.cases import ticket_in, tickets_of
-from rlcourse.classroom.picking import Picker
+from rlcourse.classroom.cases import cases_of, ticket_in, tickets_of
+from rlcourse.classroom.paths import UNOPENED, shown
+from rlcourse.classroom.picking import Choice, Picker
 from rlcourse.classroom.records import Record
 from rlcourse.classroom.roster import Student
 from rlcourse.classroom.secret import Key
+from rlcourse.clinic.form import form_text
 from rlcourse.core.errors import UsageError
 
-_UNOPENED = (".rar", ".7z", ".tar", ".gz", ".tgz")
+MAX_NAMED = 10  # files in one remark
 
 
-def pick_work(record: Record, files: list[Entry], assignment: Assignment, key: Key) -> None:
-    problems: list[str] = []
+class Picked(NamedTuple):
+    files: list[Entry]  # all that were looked at, with zips opened
+    attempt: int  # the first by which all of the graded work was in
+
+
+def pick_work(record: Record, files: list[Entry], assignment: Assignment, key: Key) -> Picked:
+    """Fills in the record's work, and says in its notes and doubts how that was chosen."""
+    attempts = sorted({entry.order[0] for entry in files}) or [0]
+    problems: Problems = {}
     files = unpacked(files, problems)
-    unopened = [entry for entry in files if entry.name.lower().endswith(_UNOPENED)]
-    picker = Picker(files, record.notes, problems)
-    tickets = tickets_of(assignment, key, record.student)
-    found = {x.name: picker.lesson(x, exercises) for x, exercises in assignment.lessons.items()}
-    if record.listed:
-        found |= {slot.name: picker.case(slot.name, tickets) for slot in assignment.cases}
-    record.submitted, record.work = True, {name: work for name, work in found.items() if work}
-    if not all(found.values()):
-        problems += [f"{entry} was not opened: only zips are." for entry in unopened]
-        record.doubts += problems[:10]
+    picker = Picker(files, problems)
+    choices = list(_choices(picker, record, assignment, key))
+    record.submitted = True
+    for part, choice in choices:
+        record.work[part] = record.work.get(part, {}) | choice.chosen.files
+        _tell(record, choice)
+
+    chosen = [choice.chosen for _, choice in choices]
+    done = {part for part, choice in choices if choice.chosen.work}
+    is_whole = len(done) == len(assignment.lessons) + len(assignment.cases)
+    for entry in picker.files:
+        may_be_work = not is_whole or any(entry.order[0] > c.attempt for c in chosen)
+        if may_be_work and entry.name.lower().endswith(UNOPENED):
+            problems[entry] = "was not opened: only zips are."
+    for entry, reason in list(problems.items())[:MAX_NAMED]:
+        record.doubts.append(f"{entry} {reason}")
+        record.notes.append(f"{shown(entry, record.student)} {reason}")
     if not record.work:
-        seen = ", ".join(map(str, files[:10])) or "nothing that can be read"
+        seen = _list(picker.files, record.student) or "nothing that can be read"
         record.doubts.append("Nothing that was handed in could be graded.")
         record.notes.append(f"No file fits this assignment. Handed in: {seen}.")
-    record.notes += problems[:10]
+
+    def was_complete(attempt: int) -> bool:
+        earlier = Picker([entry for entry in files if entry.order[0] <= attempt], {})
+        return _work(list(_choices(earlier, record, assignment, key))) == _work(choices)
+
+    complete = next(filter(was_complete, attempts[:-1]), attempts[-1])
+    return Picked(picker.files, complete)
+
+
+def _choices(
+    picker: Picker, record: Record, assignment: Assignment, key: Key
+) -> Iterator[tuple[str, Choice]]:
+    """Each file that is graded, with the name of its lesson or case."""
+    for lesson, exercises in assignment.lessons.items():
+        if choice := picker.lesson(lesson, exercises):
+            yield lesson.name, choice
+    if record.listed:
+        tickets = tickets_of(assignment, key, record.student)
+        for name, case in cases_of(assignment, key, record.student).items():
+            for file, starter in (("train.py", case.script), ("diagnosis.toml", form_text())):
+                if choice := picker.case_file(name, file, starter, tickets):
+                    yield name, choice
+
+
+def _work(choices: list[tuple[str, Choice]]) -> dict[str, dict[str, str]]:
+    return {choice.wanted: choice.chosen.work for _, choice in choices if choice.chosen.work}
+
+
+def _tell(record: Record, choice: Choice) -> None:
+    wanted, chosen, rivals, unsure = choice
+    graded = f"{shown(chosen.entry, record.student)} was graded as {wanted}"
+    if rivals:
+        record.notes.append(f"{graded}, and not {_list(rivals, record.student)}.")
+    elif chosen.backup or chosen.entry.name.lower() != wanted.rpartition("/")[2]:
+        record.notes.append(f"{graded}.")
+    if unsure:
+        others = " or ".join(dict.fromkeys(map(str, unsure[:MAX_NAMED])))
+        record.doubts.append(f"{chosen.entry} was graded, but they may have meant {others}.")
+    for name in chosen.broken:  # it may be right in the student's version of Python
+        words = f"The notebook's cell for {name} has a syntax error, and was left out."
+        record.notes.append(words)
+        record.doubts.append(words)
+
+
+def _list(entries: list[Entry], student: Student) -> str:
+    return ", ".join(shown(entry, student) for entry in entries[:MAX_NAMED])
 
 
 def check_tickets(

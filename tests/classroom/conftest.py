@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from rlcourse.classroom.assignment import read_assignment
+from rlcourse.classroom.intake import collect
+from rlcourse.classroom.secret import read_key
 from rlcourse.cli import main
 
 SECRET = "a-secret-for-the-tests-only"
@@ -69,6 +72,12 @@ class Course:
         assert status < 2, err
         report = json.loads(out)
         return report | {"exit": status} | {x["id"]: x for x in report["students"]}
+
+    def received(self, *exports):
+        """The records by id, before any answer is run, and the notes on the class."""
+        assignment, notes = read_assignment(Path("class.toml")), []
+        records = collect(assignment, read_key(assignment), list(map(Path, exports)), notes)
+        return {record.student.id: record for record in records} | {"notes": " ".join(notes)}
 
     def gradebook(self, name="grades/gradebook.csv"):
         return list(csv.DictReader(io.StringIO(Path(name).read_text("utf-8-sig"))))

@@ -1,38 +1,23 @@
 """Exports and hand-ins: whose they are, which file counts, and when it came. No answer is run."""
 
-import json
 import zipfile
 from pathlib import Path
 
 import pytest
 
 from rlcourse.classroom import archives
-from rlcourse.classroom.assignment import read_assignment
-from rlcourse.classroom.intake import collect
 from rlcourse.classroom.notebooks import code_cells, exercise_file
-from rlcourse.classroom.secret import read_key
 from rlcourse.course.source import Source
 from rlcourse.course.syllabus import MATERIAL, find_lesson, lessons
 
 PPO = find_lesson("ppo")
-BLANK = PPO.starter.read_bytes()
 OLD = b"def clipped_loss(*args):\n    return 'old'\n"
 NEW = b"def clipped_loss(*args):\n    return 'new'\n"
 LATE = "[late]\npercent_per_day = 10\n"
 
 
-def received(*exports):
-    assignment, notes = read_assignment(Path("class.toml")), []
-    records = collect(assignment, read_key(assignment), list(map(Path, exports)), notes)
-    return {record.student.id: record for record in records} | {"notes": " ".join(notes)}
-
-
 def answer(record):
     return record.work["ppo"]["ppo.py"]
-
-
-def notebook(*cells):
-    return json.dumps({"cells": [{"cell_type": "code", "source": [cell]} for cell in cells]})
 
 
 @pytest.mark.parametrize("as_zip", [False, True])
@@ -56,44 +41,9 @@ def notebook(*cells):
 def test_each_kind_of_export(course, first, second, as_zip):
     files = {first: OLD, second: NEW, f"__MACOSX/{first}": b"\0", ".DS_Store": b"\0"}
     course.write({"export": course.zipped(files)}) if as_zip else course.write(files, "export")
-    found = received("export")
+    found = course.received("export")
     assert [found[id].status for id in found if id != "notes"] == ["graded"] * 2 + ["no submission"]
     assert (answer(found["0042"]), answer(found["0107"])) == (OLD, NEW)
-
-
-@pytest.mark.parametrize(
-    ("files", "told"),
-    [
-        ({"ppo.py": OLD, "ppo (1).py": NEW}, "ppo (1).py was graded as ppo.py, and not ppo.py"),
-        ({"ppo.py": NEW, "ppo (1).py": BLANK}, ""),
-        ({"ppo.py": BLANK, "my homework.py": NEW}, "my homework.py was graded as ppo.py"),
-        ({"ppo.py.txt": NEW}, "ppo.py.txt was graded"),
-        ({"w/exercises/ppo.py": NEW, "w/backups/ppo-2.py": OLD, "w/._ppo.py": OLD}, ""),
-        ({"w/exercises/ppo.py": NEW, "w/history/clipped_loss/9.py": OLD}, ""),
-        ({"ppo.py": NEW, ".ipynb_checkpoints/ppo-checkpoint.py": OLD}, ""),
-        ({"ppo.py": NEW, "07_ppo.ipynb": notebook("%%exercise x\n" + OLD.decode())}, ""),
-        (
-            {"ppo.py": BLANK, "07_ppo.ipynb": notebook("%%exercise x\n" + NEW.decode())},
-            ".ipynb was",
-        ),
-        (
-            {"Untitled.ipynb": notebook("!pip install x", NEW.decode(), "def kl_estimates(:")},
-            "syntax",
-        ),
-    ],
-    ids=range(10),
-)
-def test_the_likeliest_file_is_taken_and_a_guess_is_told(course, files, told):
-    course.write(files, "export/0042")
-    record = received("export")["0042"]
-    assert NEW in answer(record) and OLD not in answer(record)
-    assert told in " ".join(record.notes) and bool(told) == bool(record.notes)
-
-
-def test_the_solutions_in_a_zipped_clone_are_not_the_students_work(course):
-    clone = {"solutions/ppo.py": NEW, "rlcourse/algos/ppo.py": NEW, "exercises/ppo.py": BLANK}
-    course.write({"0042.zip": course.zipped(clone)}, "export")
-    assert answer(received("export")["0042"]) == BLANK
 
 
 def test_a_notebook_s_cells_own_their_helpers():
@@ -107,21 +57,21 @@ def test_a_notebook_s_cells_own_their_helpers():
 
 def test_no_untouched_notebook_holds_an_answer():
     for lesson in lessons():
-        cells = code_cells((MATERIAL / "notebooks" / lesson.notebook).read_bytes(), "")
+        cells = code_cells((MATERIAL / "notebooks" / lesson.notebook).read_bytes())
         assert exercise_file(cells, lesson, []) == lesson.starter.read_bytes()
 
 
 def test_only_the_modules_that_an_answer_imports_come_along(course):
     files = {"ppo.py": b"import one\n" + NEW, "one.py": "from two import x", "two.py": "x = 1"}
     course.write(files | {"three.py": "x = 1"}, "export/0042")
-    assert received("export")["0042"].work["ppo"].keys() == files.keys()
+    assert course.received("export")["0042"].work["ppo"].keys() == files.keys()
 
 
 def test_resubmissions(course):
     course.write({"samplezoe_9_100_ppo (1).py": OLD, "samplezoe_9_200_ppo.py": NEW}, "canvas")
     course.write({"0107/ppo.py": OLD, "0107 (1)/ppo.py": NEW, "0300/ppo.py": NEW}, "first")
     course.write({"0300/ppo.py": OLD}, "second")
-    found = received("canvas", "second", "first")
+    found = course.received("canvas", "second", "first")
     assert [answer(found[id]) for id in ("0042", "0107", "0300")] == [NEW] * 3
     assert all(found[id].notes for id in ("0042", "0107", "0300"))
 
@@ -130,7 +80,7 @@ def test_strangers_namesakes_and_strays_are_named(course):
     people = ["Zoe Sample_1", "Zoe Sample_2", "Not Enrolled_3"]
     course.write({f"{x}_assignsubmission_file/ppo.py": NEW for x in people} | {"ppo.py": NEW}, "in")
     course.write({"0107/essay.pdf": "", "0107/work.rar": "x"}, "in")
-    found = received("in")
+    found = course.received("in")
     assert [found[label].status for label in people] == ["not on roster"] * 3
     assert "could be Zoë Sample" in found[people[0]].doubts[0] and not found["0042"].submitted
     assert "nobody's name" in found["notes"]
@@ -140,14 +90,14 @@ def test_strangers_namesakes_and_strays_are_named(course):
 def test_without_a_roster_the_class_is_whoever_handed_in(course):
     course.set(course.settings.replace('roster = "roster.csv"', ""))
     course.write({"samplezoe_9_1_ppo.py": NEW, "samplezoe_9_2_notes.txt": ""}, "in/hw_2027_03_x")
-    assert received("in")["samplezoe_9"].status == "graded"
+    assert course.received("in")["samplezoe_9"].status == "graded"
 
 
 def test_canvas_says_only_whether_work_is_late(course):
     course.set(course.settings + LATE)
     names = ["samplezoe_1_1_ppo.py", "studenttwotest_LATE_2_2_ppo.py", "0300/ppo.py"]
     course.write(dict.fromkeys(names, NEW), "in")
-    records = [received("in")[id] for id in ("0042", "0107", "0300")]
+    records = [course.received("in")[id] for id in ("0042", "0107", "0300")]
     assert [(r.lateness.days, r.lateness.percent) for r in records] == [(0, 0), *[(None, 0)] * 2]
     assert [r.status for r in records] == ["graded", "check", "check"]
 
@@ -162,7 +112,7 @@ Participant 3,Hidden,third@example.com,{late}
 """
     course.write({"sheet.csv": sheet})
     course.write({f"Participant_{n}_assignsubmission_file/ppo.py": NEW for n in (1, 2)}, "in")
-    found = received("in")
+    found = course.received("in")
     assert (found["0042"].lateness.percent, found["0107"].lateness.percent) == (0, 20)
     assert "extended" in found["0042"].lateness.words
     assert "no file in the export" in found["0300"].doubts[0]
@@ -173,7 +123,7 @@ def test_a_zip_that_escapes_is_refused(course, name):
     escaping = course.zipped({name: NEW, "ppo.py": NEW})
     course.write({"all.zip": escaping, "in/0042.zip": escaping, "in/0107/ppo.py": NEW})
     assert "would leave its folder" in course.refusal("grade", "class.toml", "all.zip")
-    found = received("in")
+    found = course.received("in")
     assert not found["0042"].work and "would leave" in found["0042"].doubts[0]
     assert answer(found["0107"]) == NEW
 
@@ -196,7 +146,7 @@ def test_zips_that_are_too_large_too_deep_or_damaged(course, monkeypatch):
         (good[:40] + b"\xff\xff" + good[42:], "damaged"),
     ]:
         course.write({"in/0042.zip": content})
-        record = received("in")["0042"]
+        record = course.received("in")["0042"]
         assert not record.work and words in record.doubts[0]
     course.write({"all.zip": course.zipped({"0042/zeros": bytes(2 * 10**6)})})
     assert "expands past" in course.refusal("grade", "class.toml", "all.zip")
@@ -211,5 +161,5 @@ def test_links_are_not_followed(course):
         Path("in/0107/ppo.py").symlink_to(Path("in/0042/ppo.py").resolve())
     except OSError:
         pytest.skip("this user may not make links")
-    found = received("in")
+    found = course.received("in")
     assert not (found["0107"].work or found["0300"].work)

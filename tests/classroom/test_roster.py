@@ -1,12 +1,15 @@
 """Rosters and times, as platforms, spreadsheets and people write them."""
 
+import csv
+import io
+import random
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from rlcourse.classroom.matching import Directory
-from rlcourse.classroom.roster import Student, read_roster
+from rlcourse.classroom.roster import Student, read_roster, read_table
 from rlcourse.classroom.times import LateRule, read_time
 from rlcourse.core.errors import UsageError
 
@@ -41,6 +44,56 @@ def test_every_form_gives_the_same_students(content, tmp_path):
     assert list(map(str, students)) == ["Zoë Sample (0042)", "Second Placeholder (7)"]
 
 
+def test_any_way_of_saving_a_roster_gives_its_students(tmp_path):
+    names = ["Zoë Sample", "Sample, Ann", "Dee O'Delta", 'Al "Ace" Eta', "É; Ü", "Ørjan Straße"]
+    for seed in range(300):
+        rng = random.Random(seed)
+        encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+        pool = names if encoding == "cp1252" else [*names, "李 雷", "Łucja Żak"]
+        ids = rng.sample(["0042", "7", "s-1", "A12", "100", "x@example.com"], rng.randint(1, 5))
+        people = [(id, rng.choice(pool)) for id in ids]
+        header = [
+            rng.choice(["id", "Student ID", "SID"]),
+            rng.choice(["NAME", "Full name"]),
+            "Note",
+        ]
+        order, pad = rng.sample(range(3), 3), rng.choice(["{}", " {} ", "{}\xa0"])
+        rows = [header, *([*person, rng.choice(["", "a,b", "two\nlines"])] for person in people)]
+        rows = [[pad.format(row[n]) for n in order] for row in rows]
+        rows.insert(rng.randint(1, len(rows)), rng.choice([[], ["", "", ""]]))
+        text = io.StringIO()
+        csv.writer(
+            text,
+            delimiter=rng.choice(",;\t"),
+            lineterminator=rng.choice(["\n", "\r\n"]),
+            quoting=rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        ).writerows(rng.choice([[], [["Deep RL, spring"], []]]) + rows)
+        students = read(text.getvalue().encode(encoding), tmp_path)
+        assert [(student.id, student.name) for student in students] == people, seed
+
+
+def test_a_damaged_roster_is_read_or_refused_and_never_crashes(tmp_path):
+    rng, refused = random.Random(0), 0
+    for _ in range(300):
+        data = bytearray(PLAIN.encode(rng.choice(["utf-8", "utf-16"])))
+        for _ in range(3):
+            data[rng.randrange(len(data))] = rng.choice(b'\0\r\n",;\t\x81\xff ')
+        try:
+            assert all(student.id for student in read(bytes(data), tmp_path))
+        except UsageError as error:
+            refused += "roster.csv" in str(error)
+    assert 0 < refused < 300
+
+
+def test_the_table_keeps_every_row(tmp_path):
+    read("Spring\nStudent;ID;SIS Login ID\nPoints Possible;;\nSample, Zoë;501;zoe\n", tmp_path)
+    delimiter, above, header, rows = read_table(tmp_path / "roster.csv")
+    assert (delimiter, above, header) == (";", [["Spring"]], ["Student", "ID", "SIS Login ID"])
+    assert [row.cells[0] for row in rows] == ["Points Possible", "Sample, Zoë"]
+    assert rows[0].student is None
+    assert (rows[1].student.canvas, rows[1].student.aliases) == ("501", ("zoe",))
+
+
 def test_repeated_rows_and_namesakes_are_named(tmp_path):
     notes = []
     assert len(read(PLAIN + "0042,ZOE SAMPLE\n8,Second Placeholder\n", tmp_path, notes)) == 3
@@ -73,9 +126,9 @@ def test_matching_is_sure_only_when_it_can_be():
     for label in ("0042", "42", "ZOE@example.com", "zoe", "Sample, Zoe Ann", "0042_ppo"):
         assert directory.find_in(label)[:2] == (zoe, ""), label
     assert directory.find(["1"], "namesame")[:2] == (one, "")
+    assert directory.find(["1"], "samplezoeann").others == {zoe, one}
     assert "(1) or Same Name (2)" in directory.find(["9"], "Same Name").doubt
     for guess in (
-        directory.find(["1"], "samplezoeann"),
         directory.find(["42"], "Other Name"),
         directory.find_in("hw3 zoe ann sample"),
     ):
