@@ -40,6 +40,7 @@ class Run:
         stopped: "steps", "until", "interrupted", or "failed" if a worker did.
         train_seconds: Leaves out imports and evaluation.
         versions: Of Python and the libraries, when it was trained.
+        factory: Names the factory, if the env came from one.
     """
 
     algo: str
@@ -51,6 +52,7 @@ class Run:
     stopped: str
     device: str
     versions: dict[str, str] = field(default_factory=storage.library_versions)
+    factory: str | None = None
     _env: EnvSource | None = None
 
     def act(self, obs: Any) -> Any:

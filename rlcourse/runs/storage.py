@@ -33,6 +33,7 @@ FACTS: dict[str, Any] = {
     "stopped": str,
     "device": str,
     "versions": dict,
+    "factory": str | None,
 }
 _EPISODE_COLUMNS = {"step": "int", "return": "float", "length": "int"}
 
@@ -62,7 +63,7 @@ def write_run(
     weights = safetensors.numpy.save(to_arrays(agent))
     record = {
         "format": FORMAT,
-        **facts,
+        **{name: fact for name, fact in facts.items() if fact is not None},
         "agent": agent.spec,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "tables": {name: layout(table) for name, table in tables.items()},
@@ -101,6 +102,7 @@ def read_run(folder: Path) -> tuple[dict[str, Any], Agent | Team, dict[str, Tabl
                 f"{folder} is in run format {record['format']}, and this release reads up to "
                 f"{FORMAT}. Upgrade rlcourse."
             )
+        record.setdefault("factory", None)
         facts = {name: _typed(record, name, kind) for name, kind in FACTS.items()}
         _typed(facts["config"], "env", str | None)
         _typed(facts["config"], "seed", int)

@@ -26,6 +26,7 @@ from rlcourse.core.teams import Team
 from rlcourse.envs.navigation.batch import NavBatch
 from rlcourse.envs.navigation.tasks import Tasks
 from rlcourse.runs.evaluation import evaluate, make_batch
+from rlcourse.runs.factories import describe_factory
 from rlcourse.runs.run import Run
 from rlcourse.runs.tables import to_table
 
@@ -73,6 +74,7 @@ class Training(Generic[Learner]):
         self._updates: list[dict[str, float]] = []
         self._seconds = 0.0
         self._stopped = "steps"
+        self._factory: str | None = None
 
     def __enter__(self) -> Self:
         config, device = self._config, pick_device(self._config.device)
@@ -81,6 +83,8 @@ class Training(Generic[Learner]):
             team = isinstance(config, TeamSettings)
             self.envs = training_batch(config, config.seed)
             stack.callback(self.envs.close)
+            if callable(config.env):
+                self._factory = describe_factory(config.env, self.envs.envs[0])
             spaces = self.envs.observation_space, self.envs.action_space
             for space in spaces[1].values() if team else spaces[1:]:
                 check_action_space(self._algo, space)
@@ -216,5 +220,6 @@ class Training(Generic[Learner]):
             train_seconds=self._seconds,
             stopped=self._stopped,
             device=str(self.agent.device),
+            factory=self._factory,
             _env=config.env,
         )
