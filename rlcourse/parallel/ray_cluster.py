@@ -19,7 +19,13 @@ from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.extras import install_command
 from rlcourse.core.processes import kill
 from rlcourse.parallel.cores import usable_cores
-from rlcourse.parallel.ray_defaults import CONNECT_SECONDS, kept_local, signals_kept, silenced
+from rlcourse.parallel.ray_defaults import (
+    CONNECT_SECONDS,
+    kept_local,
+    private,
+    signals_kept,
+    silenced,
+)
 
 # How a gRPC client opens: the HTTP/2 greeting and an empty SETTINGS frame, whose type is 4.
 _GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
@@ -76,13 +82,13 @@ def cluster_cores() -> int:
 
 
 def _init(ray: Any, address: str, **options: Any) -> None:
-    try:
-        with kept_local(), silenced():
-            if address != "local":  # the number of attempts to connect, which is 20 by default
-                os.environ["RAY_gcs_server_port_wait_time_s"] = "1"  # noqa: SIM112
+    with kept_local(), silenced():
+        if address != "local":  # the number of attempts to connect, which is 20 by default
+            os.environ["RAY_gcs_server_port_wait_time_s"] = "1"  # noqa: SIM112
+        try:
             ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL, **options)
-    except Exception as error:
-        raise _refusal(address, error) from error
+        except Exception as error:
+            raise _refusal(address, error) from error
 
 
 @contextlib.contextmanager
@@ -132,9 +138,8 @@ def _family(folder: str) -> list[psutil.Process]:
 def _answering(address: str) -> str:
     """HOST:PORT, if a server like Ray's answers there. Ray itself would retry for minutes."""
     if address == "auto":
-        services = importlib.import_module("ray._private.services")
         try:
-            address = services.get_ray_address_from_environment(address, None)
+            address = private("services.get_ray_address_from_environment")(address, None)
         except ConnectionError as error:
             raise UsageError("Found no running Ray. Give its address as HOST:PORT.") from error
     host, _, port = address.rpartition(":")
@@ -160,6 +165,9 @@ def _refusal(address: str, error: Exception) -> UsageError:
     if "No node info found" in str(error.__cause__):
         way_out = f"Join it first: ray start --address {address} --num-cpus 0"
         return UsageError(f"This machine is no node of the Ray at {address}. {way_out}")
+    if isinstance(error, import_ray().exceptions.AuthenticationError):
+        way_out = "Copy ~/.ray/auth_token here from its head node."
+        return UsageError(f"This machine lacks the token of the Ray at {address}. {way_out}")
     return UsageError(f"Cannot use the Ray at {address}: {first_line(error)}.")
 
 

@@ -1,48 +1,60 @@
 """Ray's defaults that do not suit a library, changed for as long as `ray.init` takes.
 
 Several reach out to the network, or wait for minutes, and have no public switch. Those are changed
-by their private names, so read them again when Ray's version moves.
+by their private names, and a name that has gone is an error: Ray would otherwise start unguarded.
 """
 
 import contextlib
-import inspect
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
 from functools import partial
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 from unittest import mock
 
+from rlcourse.core.errors import UsageError
+from rlcourse.core.extras import install_command
+
 CONNECT_SECONDS = 5
+
+
+def private(name: str) -> Any:
+    """What has this name below `ray._private`."""
+    try:
+        return resolve_name(f"ray._private.{name}")
+    except (ImportError, AttributeError) as error:
+        raise UsageError(
+            f"This version of Ray has no ray._private.{name}, which rlcourse needs. "
+            f"For one that has, run: {install_command('ray')}"
+        ) from error
 
 
 @contextlib.contextmanager
 def kept_local() -> Iterator[None]:
     """A Ray node that starts in this block listens on loopback, and asks nothing of the network."""
-    names = ("node", "ray_constants", "services", "worker")
-    node, constants, services, worker = (import_module(f"ray._private.{n}") for n in names)
-    changes: list[tuple[Any, str, Any]] = [
+    find_node = "services.get_node_to_connect_for_driver"
+    changes = {
         # Else Ray finds its address by a route to a public DNS server, and listens everywhere.
-        (constants, "ENABLE_RAY_CLUSTER", False),
-        (constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),  # it uploads the current folder
-        (worker, "listen_error_messages", _nothing),  # it prints each death to standard output
-    ]
-    # The API server asks the clouds' metadata addresses where it is, even with no dashboard and
-    # with usage reporting off. The monitors serve the autoscaler and the logs.
-    for name in ("start_api_server", "start_monitor", "start_log_monitor"):
-        changes.append((node.Node, name, _nothing))
-    find = getattr(services, "get_node_to_connect_for_driver", None)
-    if find and "timeout_seconds" in inspect.signature(find).parameters:
-        changes.append((services, find.__name__, partial(find, timeout_seconds=CONNECT_SECONDS)))
+        "ray_constants.ENABLE_RAY_CLUSTER": False,
+        "ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV": False,  # it uploads the current folder
+        "worker.listen_error_messages": _nothing,  # it prints each death to standard output
+        # The API server asks the clouds' metadata addresses where it is, even with no dashboard
+        # and with usage reporting off. The monitors serve the autoscaler and the logs.
+        "node.Node.start_api_server": _nothing,
+        "node.Node.start_monitor": _nothing,
+        "node.Node.start_log_monitor": _nothing,
+        find_node: partial(private(find_node), timeout_seconds=CONNECT_SECONDS),
+    }
     variables = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, variables))
         os.environ.pop("RAY_REDIS_ADDRESS", None)
-        for owner, name, value in changes:
-            stack.enter_context(mock.patch.object(owner, name, value, create=True))
+        for name, value in changes.items():
+            private(name)
+            stack.enter_context(mock.patch(f"ray._private.{name}", value))
         yield
 
 

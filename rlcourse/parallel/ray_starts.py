@@ -6,17 +6,17 @@ Ray tries again for eleven minutes before it tells the caller. Its log tells aft
 import re
 import sys
 from pathlib import Path
-from typing import Any
 
 from rlcourse.core.errors import UsageError
+from rlcourse.parallel.ray_defaults import private
 
 _DEAD = re.compile(r"Some workers .* The process is dead.*")
 
 
-def failed_starts(ray: Any) -> list[str]:
+def failed_starts() -> list[str]:
     """The reason for each one on this machine so far, oldest first."""
     found = []
-    for log in Path(ray._private.worker._global_node.get_logs_dir_path()).glob("raylet*.err"):
+    for log in Path(private("worker._global_node.get_logs_dir_path")()).glob("raylet*.err"):
         last_words = ""
         for line in log.read_text("utf-8", errors="replace").splitlines():
             if dead := _DEAD.search(line):

@@ -57,7 +57,7 @@ class RayWorkers:
         # One byte, because Ray puts an actor that asks for nothing on a random node.
         actor = self._class.options(num_cpus=0, memory=1, scheduling_strategy=place).remote()
         self._actors[number] = actor
-        self._unborn[number] = time.monotonic(), len(failed_starts(self._ray))
+        self._unborn[number] = time.monotonic(), len(failed_starts())
         self._pings[actor.ping.remote()] = number  # answered as soon as it has a process
         self._asked[actor.start.remote(__version__, sys.path, number, self._work)] = number
 
@@ -95,7 +95,7 @@ class RayWorkers:
         """Slowness alone is no fault, since a runtime_env may take minutes to install."""
         for number, (since, before) in self._unborn.items():
             late = time.monotonic() > since + START_SECONDS
-            if late and (reasons := failed_starts(self._ray)[before:]):
+            if late and (reasons := failed_starts()[before:]):
                 self._end([number], wait=False)
                 raise cannot_start(number, reasons[-1])
 

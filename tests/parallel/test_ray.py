@@ -4,7 +4,9 @@ import contextlib
 import ipaddress
 import json
 import os
+import re
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -26,6 +28,7 @@ from rlcourse import UsageError, WorkerError
 from rlcourse.algos.ppo import clipped_loss
 from rlcourse.cli import main
 from rlcourse.core.extras import install_command
+from rlcourse.core.processes import kill as kill_all
 from rlcourse.parallel import pool, ray_cluster, ray_defaults, ray_workers
 from rlcourse.parallel.workers import start_workers
 from tests.parallel.test_sweep import FLAGS, HELD_ENV, TINY, living, numbers, stamps, wait_for
@@ -173,6 +176,75 @@ def test_a_wrong_address_is_refused_in_one_line(kind, closed_port, monkeypatch, 
     out, err = capfd.readouterr()
     assert (out, err.count("\n"), address in err) == ("", 1, True)
     assert not list(Path().glob("runs/*"))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ray_constants.ENABLE_RAY_CLUSTER",
+        "ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV",
+        "worker.listen_error_messages",
+        "node.Node",
+        "node.Node.start_api_server",
+        "node.Node.start_monitor",
+        "node.Node.start_log_monitor",
+        "services.get_node_to_connect_for_driver",
+    ],
+)
+def test_a_private_name_that_has_gone_is_an_error_and_nothing_starts(name, monkeypatch, capsys):
+    started = []
+    monkeypatch.setattr(ray, "init", lambda *args, **options: started.append(args) or 1 / 0)
+    monkeypatch.delattr(f"ray._private.{name}")
+    assert main(["sweep", "ppo", "--seeds", "1", "--backend", "ray"]) == 2
+    error = capsys.readouterr().err
+    assert started == []
+    assert f"no ray._private.{name}" in error
+    assert install_command("ray") in error
+
+
+def ray_lines(text):
+    return re.findall(r"(?m)^ray [^#\n]*[^#\s]", text)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Ray supports clusters on Linux alone")
+def test_the_lessons_lines_start_a_cluster(closed_port, monkeypatch):
+    """As printed, but for the address and port. Each machine is a home folder of its own."""
+    root = Path(__file__).parents[2]
+    cells = json.loads((root / "notebooks/13_seeds.ipynb").read_bytes())["cells"]
+    lines = ray_lines("\n".join("".join(cell["source"]) for cell in cells))
+    assert lines == ray_lines((root / "docs/sweeps.md").read_text("utf-8"))
+    with socket.create_server(("127.0.0.2", 0)) as free:
+        port = str(free.getsockname()[1])
+    *on_head, on_other = (s.replace("10.0.0.1", "127.0.0.2").replace("6379", port) for s in lines)
+    monkeypatch.delenv("RAY_AUTH_TOKEN")
+    monkeypatch.setenv("RAY_USAGE_STATS_REPORT_URL", f"http://{address_of(closed_port)}")
+
+    def run(machine, line):
+        home = Path(folder, machine)
+        (home / ".ray").mkdir(parents=True, exist_ok=True)
+        # Without these two, a head asks the clouds who it is, and looks for a route to the world.
+        (home / "ray_bootstrap_config.yaml").write_text("{}")
+        own = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if machine == "a" else "1"}
+        own |= {"HOME": str(home), "RAY_TMPDIR": str(home)}
+        program, *words = shlex.split(line)
+        with open("output", "w") as output:  # noqa: PTH123 (Ray's servers would hold a pipe open)
+            command = [Path(sys.executable).with_name(program), *words]
+            pipes = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            status = subprocess.call(command, env=os.environ | own, timeout=120, **pipes)
+        return status, Path("output").read_text()
+
+    sweep = f"rlcourse sweep ppo --seeds 1 {FLAGS} --backend ray --address 127.0.0.2:{port}"
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
+        try:
+            for line in on_head:
+                assert run("a", line)[0] == 0
+            assert "Copy ~/.ray/auth_token" in run("b", sweep)[1]
+            shutil.copy(f"{folder}/a/.ray/auth_token", f"{folder}/b/.ray")
+            assert run("b", on_other)[0] == 0
+            assert "1 of 1" in run("b", sweep)[1]
+        finally:  # `ray stop` would end every Ray on this machine
+            ours = psutil.process_iter(["environ"])
+            kill_all([p for p in ours if folder in (p.info["environ"] or {}).get("RAY_TMPDIR", "")])
 
 
 def marking_env(folder, held_node=None):
