@@ -49,8 +49,7 @@ def sweep(
         keywords: Settings and rules for every run, as `rlcourse.train` takes them.
     """
     from rlcourse.parallel import sweep as any_function
-    from rlcourse.parallel.fingerprint import fingerprint
-    from rlcourse.parallel.shipping import env_registrar
+    from rlcourse.parallel.sweep_code import SweepCode
     from rlcourse.parallel.sweep_folder import SweepFolder
 
     algo = algos.known_name(algo)
@@ -62,19 +61,19 @@ def sweep(
     _check_machine(algo, configs, backend)
 
     factory = settings["env"] if callable(settings.get("env")) else None
+    env_ids = sorted({config.env for config in configs if isinstance(config.env, str)})
+    code = SweepCode(rules | ({"env": factory} if factory else {}), env_ids)
     folder = None
     if out is not None:
-        code = rules | ({"env": factory} if factory else {})
         about = {
             "algo": algo,
             "settings": {name: _stored(getattr(configs[0], name)) for name in settings},
             "grid": names,
-            "rules": {name: fingerprint(rule) for name, rule in code.items()},
         }
-        folder = SweepFolder(Path(out).expanduser(), about, partial(_difference, algo, make, names))
-    registrars = [env_registrar(env) for env in {c.env for c in configs if isinstance(c.env, str)}]
+        difference = partial(_difference, algo, make, names)
+        folder = SweepFolder(Path(out).expanduser(), about, code, difference)
     return any_function.sweep(
-        partial(_train, algo, registrars, **settings, **rules),
+        partial(_train, algo, code.worker_set_up(), **settings, **rules),
         chosen,
         [_values(config, names) for config in configs],
         folder=folder,
@@ -87,9 +86,9 @@ def sweep(
     )
 
 
-def _train(algo: str, registrars: list[Callable[[], None]], **keywords: Any) -> "Run":
-    for register in registrars:
-        register()
+def _train(algo: str, set_up: list[Callable[[], None]], **keywords: Any) -> "Run":
+    for step in set_up:
+        step()
     return algos.train(algo, progress=False, **keywords)
 
 
@@ -153,6 +152,7 @@ def _check_machine(algo: str, configs: list[Settings], backend: str) -> None:
     from rlcourse.core.devices import pick_device
     from rlcourse.core.spaces import check_action_space
     from rlcourse.core.team_settings import TeamSettings
+    from rlcourse.parallel.registrations import travels_as_code
     from rlcourse.runs.evaluation import make_batch
 
     if backend == "local":  # a cluster's nodes have devices of their own
@@ -160,6 +160,8 @@ def _check_machine(algo: str, configs: list[Settings], backend: str) -> None:
             pick_device(device)
     team = isinstance(configs[0], TeamSettings)
     for env in {config.env for config in configs if isinstance(config.env, str)}:
+        if travels_as_code(env):  # making one here could change what the workers get
+            continue
         try:
             with contextlib.closing(make_batch(env, 1, 0, team)) as envs:
                 for space in envs.action_space.values() if team else [envs.action_space]:

@@ -1,8 +1,8 @@
 """A sweep's folder: sweep.json, and a saved run for each finished job. See docs/formats.md.
 
 The runs themselves say what is finished, and each appears by one rename. So whenever the
-process is killed, the folder tells the truth. sweep.json adds what no run records: the rules
-that were swapped in, the failures, and the scores.
+process is killed, the folder tells the truth. sweep.json adds what no run records: the user's
+rules and envs, the failures, and the scores.
 """
 
 import contextlib
@@ -17,10 +17,11 @@ from typing import Any
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.files import unused_name, write_atomically, writing_to
+from rlcourse.parallel.sweep_code import SweepCode
 from rlcourse.parallel.sweep_result import Job
 from rlcourse.runs.run import FINISHED, Run
 
-FORMAT = 1
+FORMAT = 2
 _JOB_NAME = r"(.*_)?seed\d+"
 
 
@@ -28,14 +29,18 @@ class SweepFolder:
     """The one writer of a sweep's folder.
 
     Args:
-        about: What the sweep is: "algo", "settings", "grid" (the names) and "rules".
+        about: What the sweep is: "algo", "settings" and "grid" (the names).
         difference: Says how a run differs from one that this sweep would make, or gives None.
     """
 
     def __init__(
-        self, path: Path, about: dict[str, Any], difference: Callable[[Run], str | None]
+        self,
+        path: Path,
+        about: dict[str, Any],
+        code: SweepCode,
+        difference: Callable[[Run], str | None],
     ) -> None:
-        self.path, self._about, self._difference = path, about, difference
+        self.path, self._about, self._code, self._difference = path, about, code, difference
         self._records: dict[str, dict[str, Any]] = {}
 
     @contextlib.contextmanager
@@ -54,6 +59,7 @@ class SweepFolder:
                         shutil.rmtree(leftover, ignore_errors=True)
                 for job in jobs:
                     self._resume(job, found.get(job.name))
+            self._code.warn_of_unknowns()
             self.note(*jobs)  # before any run, so that none is ever without its rules
             try:
                 yield
@@ -86,12 +92,12 @@ class SweepFolder:
             point = {setting: run.config.get(setting) for setting in self._about["grid"]}
             if name != Job(point, run.config["seed"]).name:
                 raise self._taken(f"{name} is no run of this grid")
-        theirs, ours = stored.get("rules", {}), self._about["rules"]
-        for name in sorted({*theirs, *ours}) if runs else ():
-            if theirs.get(name, {}).get("hash") != ours.get(name, {}).get("hash"):
-                raise self._taken(f"its runs were trained with another {name}")
-        # With no run to mix with, a sweep whose every job failed can be mended and run in place.
-        self._records = stored.get("jobs", {}) if runs else {}
+        if not runs:  # with none to mix with, a sweep that only failed can be mended in place
+            stored = {}
+        elif reason := self._code.difference(stored, {run.config["env"] for run in runs.values()}):
+            raise self._taken(reason)
+        self._about = self._about | self._code.record(stored)
+        self._records = stored.get("jobs", {})
         return {name: run for name, run in runs.items() if run.stopped in FINISHED}
 
     def _resume(self, job: Job, run: Run | None) -> None:
@@ -122,13 +128,14 @@ def _read_record(path: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
         if record["format"] <= FORMAT:
-            entries = [*record["rules"].values(), *record["jobs"].values()]
+            code = [*record["rules"].values(), *record.get("envs", {}).values()]
+            entries = [*(entry.get("parts", {}) for entry in code), *record["jobs"].values()]
             if not all(isinstance(entry, dict) for entry in entries):
                 raise TypeError
             return record
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise UsageError(
-            f"{path} is damaged. Restore it, or delete it if the sweep swapped no rules."
+            f"{path} is damaged. Restore it, or delete it if the sweep had no rule or env of yours."
         ) from None
     raise UsageError(
         f"{path} is in sweep format {record['format']}, and this release reads up to {FORMAT}. "

@@ -3,10 +3,11 @@
 import hashlib
 import math
 import re
-import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 if TYPE_CHECKING:
     from rlcourse.runs.run import Run
@@ -83,18 +84,29 @@ class Sweep:
         for job in self.jobs:
             points.setdefault(tuple(map(_text, job.settings.values())), []).append(job)
         rows = [[*self.jobs[0].settings, "finished", "failed", "mean return", "worst", "best"]]
+        if any_early := any(run.stopped == "until" for run in self.runs):
+            rows[0] += ["reached until", "steps"]
         for point, jobs in points.items():
             scores = [job.eval_return for job in jobs if job.eval_return is not None]
             states = [job.status for job in jobs]
             counts = f"{states.count('finished')} of {len(jobs)}", str(states.count("failed"))
-            figures = [f"{f(scores):.1f}" if scores else "-" for f in (statistics.mean, min, max)]
-            rows.append([*point, *counts, *figures])
+            # NumPy's, because `min` and `max` would pass over a NaN.
+            figures = [f"{f(scores):.1f}" if scores else "-" for f in (np.mean, np.min, np.max)]
+            rows.append([*point, *counts, *figures, *(_lengths(jobs) if any_early else ())])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
         lines += [f"{job.name} failed: {job.error}" for job in self.failed[:FAILURES_SHOWN]]
         if len(self.failed) > FAILURES_SHOWN:
             lines.append(f"... and {len(self.failed) - FAILURES_SHOWN} more.")
         return "\n".join(lines)
+
+
+def _lengths(jobs: list[Job]) -> tuple[str, str]:
+    """A run that `until` stopped is scored when it did well, and after fewer steps than others."""
+    runs = [job.run for job in jobs if job.run]
+    steps = [run.steps for run in runs]
+    span = f"{min(steps):,} to {max(steps):,}" if runs else "-"
+    return str(sum(run.stopped == "until" for run in runs)), span
 
 
 def _text(value: Any) -> str:

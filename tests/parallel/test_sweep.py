@@ -19,7 +19,6 @@ from rlcourse import UsageError
 from rlcourse.algos import ppo
 from rlcourse.cli import main
 from rlcourse.parallel import pool
-from rlcourse.parallel.fingerprint import fingerprint
 from rlcourse.parallel.sweep import sweep as sweep_function
 from rlcourse.parallel.sweep_result import Job
 from rlcourse.runs.weights import to_arrays
@@ -255,7 +254,7 @@ def test_format_1_resumes_and_a_newer_or_damaged_record_is_refused(in_process):
     stored = json.loads(Path("s/sweep.json").read_text())
     assert resume().jobs[0].eval_return == stored["jobs"]["clip-0.1_seed0"]["eval_return"]
     assert in_process == []
-    for text, words in [('{"format": 2}', "Upgrade"), ("{", "damaged"), ("[]", "damaged")]:
+    for text, words in [('{"format": 3}', "Upgrade"), ("{", "damaged"), ("[]", "damaged")]:
         Path("s/sweep.json").write_text(text)
         with pytest.raises(UsageError, match=words):
             resume()
@@ -331,22 +330,21 @@ def test_a_bad_call_is_refused(keywords, words):
         rlcourse.sweep("ppo", **keywords)
 
 
+def test_the_table_keeps_envs_apart_and_shows_short_runs_and_nans(in_process):
+    grid = {"env": ["CartPole-v1", "MountainCar-v0"]}
+    result = rlcourse.sweep(
+        "ppo", seeds=2, grid=grid, until=0, eval_every=32, **TINY | {"steps": 64}
+    )
+    head, pole, car = (" ".join(line.split()) for line in str(result).splitlines())
+    assert head.endswith("best reached until steps")
+    assert (pole.startswith("CartPole-v1 2 of 2"), pole.endswith(" 2 32 to 32")) == (True, True)
+    assert car == "MountainCar-v0 2 of 2 0 -200.0 -200.0 -200.0 0 64 to 64"
+    result.jobs[3].eval_return = float("nan")
+    assert str(result).count("nan") == 3
+
+
 def test_folder_names_are_safe_and_differ():
     envs = ["a/b", "a:b", "a-b", "../b", "x" * 300, "x" * 301]
     names = {Job({"env": env}, 0).name for env in envs}
     assert len(names) == len(envs)
     assert all(len(name) < 128 and not set(name) & set("/\\:") for name in names)
-
-
-def test_a_fingerprint_follows_the_code_and_not_its_place():
-    def hashed(source):
-        exec(source, cell := {"__name__": "cell"})
-        return fingerprint(cell["rule"])["hash"]
-
-    source = "K = 2\ndef helper(x): return x.real + 1\ndef rule(x, y=3): return helper(x) * K"
-    assert hashed(source) == hashed(f"# a comment\nreal = 1\n{source}")
-    edits = [("K = 2", "K = 4"), ("+ 1", "- 1"), ("y=3", "y=4"), ("* K", "/ K")]
-    assert len({hashed(source), *(hashed(source.replace(*edit)) for edit in edits)}) == 5
-    assert fingerprint(partial(ppo.clipped_loss, clip=1)) != fingerprint(
-        partial(ppo.clipped_loss, clip=2)
-    )
