@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rlcourse import clinic
 from rlcourse.classroom.assignment import Assignment
-from rlcourse.classroom.inputs import mark_fairly
+from rlcourse.classroom.inputs import in_doubt, mark_fairly
 from rlcourse.classroom.records import Mark
 from rlcourse.classroom.roster import Student, loose
 from rlcourse.classroom.secret import Key
@@ -64,4 +64,5 @@ def mark_case(name: str, case: clinic.Case, folder: Path, key: Key) -> Mark:
         (False, False): ("failed", "unsolved"),
     }[found.diagnosed, repaired]
     words = (found.evidence, ", ".join(found.named), ", ".join(found.answer))
-    return Mark(name, status, (found.diagnosed + repaired) / 2, found.message, mistake, *words)
+    mark = Mark(name, status, (found.diagnosed + repaired) / 2, found.message, mistake, *words)
+    return in_doubt(mark, found.form_doubt or found.script_doubt)

@@ -1,5 +1,6 @@
 """An autograder zip for Gradescope. `autograder.py` is what runs there."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 import io
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rlcourse.classroom.assignment import FORMAT, Assignment
+from rlcourse.classroom.autograder import CHECK, USER
 from rlcourse.classroom.people import due_dates, enrolled
 from rlcourse.classroom.secret import read_key
 from rlcourse.course.syllabus import MATERIAL, PACKAGE
@@ -20,6 +22,7 @@ _SETUP = """\
 #!/usr/bin/env bash
 # Installs rlcourse from this zip, on the Python and the library versions that made the zip.
 set -euo pipefail
+umask 022
 root="${{AUTOGRADER_ROOT:-/autograder}}"
 torch_wheels="${{TORCH_WHEELS:-https://download.pytorch.org/whl/cpu/torch/}}"
 
@@ -27,10 +30,12 @@ if ! python3 -c "import ensurepip" 2>/dev/null; then
     apt-get update
     DEBIAN_FRONTEND=noninteractive apt-get install -y python3-venv
 fi
-# The image's own Python may be too old. uv finds the right one, or downloads it.
+# The image's own Python may be too old. uv finds the right one, or downloads it. Students' code
+# runs as another user, so it must not be one in root's home.
 python3 -m venv "$root/tools"
 "$root/tools/bin/pip" install --no-cache-dir uv
-"$root/tools/bin/uv" venv --seed --python {python} "$root/venv"
+UV_PYTHON_INSTALL_DIR="$root/python" PATH=/usr/local/bin:/usr/bin:/bin \\
+    "$root/tools/bin/uv" venv --seed --python {python} "$root/venv"
 
 python="$root/venv/bin/python"
 "$python" -m pip install --no-cache-dir --find-links "$torch_wheels" \\
@@ -38,14 +43,19 @@ python="$root/venv/bin/python"
 site="$("$python" -c "import sysconfig; print(sysconfig.get_path('purelib'))")"
 cp -R "$root/source/package/rlcourse" "$site/"
 "$python" -m compileall -q "$site/rlcourse"
-"$python" -P -c "import rlcourse.classroom.autograder, rlcourse.grading.child"
+trial=("$python" -P -c "import rlcourse.classroom.autograder, rlcourse.grading.child")
+if [ "$EUID" = 0 ]; then runuser -u {user} -- "${{trial[@]}}"; else "${{trial[@]}}"; fi
 """
 _RUN = """\
 #!/usr/bin/env bash
 root="${AUTOGRADER_ROOT:-/autograder}"
 export OMP_NUM_THREADS=1
+umask 022
+mkdir -p "$root/results"
+cp "$root/source/first_results.json" "$root/results/results.json"  # in case all else fails
 exec "$root/venv/bin/python" -P -m rlcourse.classroom.autograder "$root"
 """
+_FIRST_RESULTS = {"score": 0, "extra_data": {"status": "check"}, "tests": [CHECK]}
 
 
 def autograder_zip(assignment: Assignment, notes: list[str]) -> bytes:
@@ -57,10 +67,11 @@ def autograder_zip(assignment: Assignment, notes: list[str]) -> bytes:
     if assignment.cases and assignment.visibility == "visible":
         notes.append("Marks are visible at once, so students can try diagnoses until one passes.")
     if students and not all(any("@" in x for x in (s.id, *s.aliases)) for s in students):
-        notes.append("Students with no email on the roster are matched by id, or else by name.")
+        notes.append("Students with no email on the roster need their id on Gradescope's.")
     roster = [dataclasses.asdict(student) for student in students]
     files = {
-        "setup.sh": _SETUP.format(python="{}.{}".format(*sys.version_info)).encode(),
+        "setup.sh": _SETUP.format(python="{}.{}".format(*sys.version_info), user=USER).encode(),
+        "first_results.json": json.dumps(_FIRST_RESULTS).encode(),
         "run_autograder": _RUN.encode(),
         "requirements.txt": "".join(f"{line}\n" for line in _requirements()).encode(),
         "class.toml": assignment.path.read_bytes(),
@@ -91,15 +102,24 @@ def _package() -> Iterator[tuple[str, Path]]:
 
 
 def _requirements() -> Iterator[str]:
-    """Pinned to what is installed here, so that marks there are the marks here."""
-    if MATERIAL.parent != PACKAGE:
-        project = tomllib.loads((MATERIAL / "pyproject.toml").read_text("utf-8"))
-        wanted = project["project"]["dependencies"]
-    else:
-        wanted = importlib.metadata.requires("rlcourse") or []
-    for requirement in wanted:
-        if ";" not in requirement:  # neither an extra nor for one platform
-            name = re.split(r"[^\w.-]", requirement)[0]
+    """What students have, pinned to what is installed here, so that marks there are marks here."""
+    for requirement in [*_declared(), "scipy", "tzdata"]:  # students have SciPy through mpe2
+        name = re.split(r"[^\w.-]", requirement)[0]
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             version = importlib.metadata.version(name).partition("+")[0]
-            yield f"{name}=={version}{'+cpu' * (name == 'torch')}"
-    yield "tzdata"
+            requirement = f"{name}=={version}{'+cpu' if name == 'torch' else ''}"
+        yield requirement
+
+
+def _declared() -> list[str]:
+    """The package's requirements, and those of the extras that `python run.py` installs."""
+    extras = ("course", "multi-agent")
+    if MATERIAL.parent != PACKAGE:
+        project = tomllib.loads((MATERIAL / "pyproject.toml").read_text("utf-8"))["project"]
+        optional = [line for extra in extras for line in project["optional-dependencies"][extra]]
+        lines = project["dependencies"] + optional
+    else:
+        mark = re.compile(rf"""; *extra == ['"]({"|".join(extras)})['"]$""")
+        lines = [mark.sub("", line) for line in importlib.metadata.requires("rlcourse") or []]
+    # What is left with a marker is for another extra, or another platform.
+    return sorted({line for line in lines if ";" not in line and not line.startswith("rlcourse")})

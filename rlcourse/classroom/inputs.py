@@ -1,7 +1,7 @@
 """Marking on inputs from the secret, without letting an unlucky seed fail a whole class.
 
 Some checks train, and a right answer can fail them by chance. So a failure stands only on a seed
-that the course's own answer passes.
+that the course's own answer passes. One that may be this computer's fault gets a second try.
 """
 
 import dataclasses
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from rlcourse import clinic
+from rlcourse.classroom.records import Mark
 from rlcourse.classroom.secret import Key
 from rlcourse.course.source import shipped
 from rlcourse.course.syllabus import Exercise
@@ -36,6 +37,7 @@ def grade_fairly(jobs: list[Job], key: Key) -> list[Result]:
             first,
             [key.inputs(job.exercise.name, n) for n in range(MAX_SEEDS)],
             lambda seed: grade_jobs([on(job, seed)])[0],
+            lambda result: result.doubt,
             lambda result, seed: result.status != "failed" or _solution_passes(job.exercise, seed),
         )
 
@@ -44,25 +46,41 @@ def grade_fairly(jobs: list[Job], key: Key) -> list[Result]:
 
 def mark_fairly(case: clinic.Case, folder: Path, key: Key) -> clinic.Marking:
     def stands(marking: clinic.Marking, seed: int) -> bool:
-        if not (marking.repaired or (case.name, seed) in _repair_passes):
+        if marking.repaired or marking.script_doubt:
+            return True
+        if (case.name, seed) not in _repair_passes:
             with tempfile.TemporaryDirectory(prefix="rlcourse-") as scratch:
                 Path(scratch, "train.py").write_text(case.repaired, "utf-8")
                 right = clinic.mark(case, Path(scratch), inputs=seed)
             _repair_passes[case.name, seed] = right.repaired
-        return marking.repaired or _repair_passes[case.name, seed]
+        return _repair_passes[case.name, seed]
 
     def mark(seed: int) -> clinic.Marking:
         return clinic.mark(case, folder, inputs=seed)
 
     seeds = [key.inputs("case", n) for n in range(MAX_SEEDS)]
-    return _settled(mark(seeds[0]), seeds, mark, stands)
+    return _settled(mark(seeds[0]), seeds, mark, lambda marking: marking.script_doubt, stands)
+
+
+def in_doubt(mark: Mark, doubt: str) -> Mark:
+    """With a doubt, it keeps the share that is certain, and its message opens with the doubt."""
+    if not doubt:
+        return mark
+    message = mark.message if mark.message == doubt else f"{doubt}\n{mark.message}"
+    return dataclasses.replace(mark, status="unmarked", message=message, mistake=None)
 
 
 def _settled(
-    first: T, seeds: list[int], mark: Callable[[int], T], stands: Callable[[T, int], bool]
+    first: T,
+    seeds: list[int],
+    mark: Callable[[int], T],
+    doubt: Callable[[T], str],
+    stands: Callable[[T, int], bool],
 ) -> T:
     for number, seed in enumerate(seeds):
-        if stands(outcome := mark(seed) if number else first, seed):
+        if doubt(outcome := mark(seed) if number else first):
+            outcome = mark(seed)
+        if stands(outcome, seed):
             return outcome
     raise RuntimeError(f"the course's own answer failed on {len(seeds)} seeds")
 

@@ -13,14 +13,16 @@ from tqdm import tqdm
 
 from rlcourse.classroom.assignment import Assignment, CaseSlot
 from rlcourse.classroom.cases import cases_of, mark_case
-from rlcourse.classroom.inputs import grade_fairly
+from rlcourse.classroom.inputs import grade_fairly, in_doubt
 from rlcourse.classroom.outputs import Outputs
 from rlcourse.classroom.records import Mark, Record
 from rlcourse.classroom.secret import Key
 from rlcourse.core.errors import UsageError, first_line
+from rlcourse.core.words import listed
 from rlcourse.course.syllabus import MATERIAL, PACKAGE, Exercise
 from rlcourse.course.workspace import digest
 from rlcourse.grading.grade import prepare
+from rlcourse.grading.guard import guarding
 from rlcourse.grading.isolation import cancelling, taking_turns
 from rlcourse.grading.runner import Job
 
@@ -61,7 +63,7 @@ def mark_class(
 
     def run(task: Task, name: str) -> None:
         marks = mark(task, assignment, key)
-        if marks[0].status != "unmarked":
+        if all(one.status != "unmarked" for one in marks):
             outputs.remember(name, [dataclasses.asdict(one) for one in marks])
         task.record.marks.update({one.name: one for one in marks})
 
@@ -80,17 +82,33 @@ def mark_class(
     finally:
         with cancelling():
             pool.shutdown(cancel_futures=True)
+    for record in records:
+        record.doubts += doubts_of(record, assignment)
     return len(waiting)
 
 
-def mark(task: Task, assignment: Assignment, key: Key) -> list[Mark]:
+def doubts_of(record: Record, assignment: Assignment) -> list[str]:
+    """What the instructor must mark, and why."""
+    names: dict[str, list[str]] = {}
+    for one in map(record.marks.__getitem__, assignment.worth):
+        if one.status == "unmarked":
+            names.setdefault(one.message.partition("\n")[0], []).append(one.name)
+    return [f"Mark {listed(parts)} by hand, or grade again. {why}" for why, parts in names.items()]
+
+
+def mark(task: Task, assignment: Assignment, key: Key, user: str | None = None) -> list[Mark]:
+    """Root can name another `user` for the student's code to run as."""
     with tempfile.TemporaryDirectory(prefix="rlcourse-", ignore_cleanup_errors=True) as scratch:
         folder = Path(scratch, task.name)
         folder.mkdir()
         for name, content in task.record.work[task.name].items():
             (folder / name).write_bytes(content)
+        if user:
+            Path(scratch).chmod(0o711)  # to reach the folder
+        # A case's script is sent as text. Its folder is read again for each try, and stays ours.
+        writable = [] if isinstance(task.what, CaseSlot) else [folder]
         try:
-            with taking_turns():
+            with taking_turns(), guarding(writable, user):
                 marks = _mark_folder(task, assignment, key, folder)
         except (UsageError, OSError):  # the computer's fault, and not the student's
             raise
@@ -98,7 +116,6 @@ def mark(task: Task, assignment: Assignment, key: Key) -> list[Mark]:
             words = f"The grader failed on it: {first_line(error)}."
             parts = [task.what] if isinstance(task.what, CaseSlot) else task.what
             marks = [Mark(part.name, "unmarked", message=words) for part in parts]
-            task.record.doubts.append(f"Mark {task.name} by hand. {words}")
 
     def readable(text: Any) -> Any:
         """The same on every run, and with no half of a surrogate pair, which UTF-8 cannot hold."""
@@ -118,7 +135,10 @@ def _mark_folder(task: Task, assignment: Assignment, key: Key, folder: Path) -> 
     results = [result for result in prepared if not isinstance(result, Job)]
     results += grade_fairly([job for job in prepared if isinstance(job, Job)], key)
     return [
-        Mark(r.exercise.name, r.status, float(r.status == "passed"), r.message, r.mistake)
+        in_doubt(
+            Mark(r.exercise.name, r.status, float(r.status == "passed"), r.message, r.mistake),
+            r.doubt,
+        )
         for r in results
     ]
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlcourse.clinic.folder import SCRIPT, Marker
-from rlcourse.clinic.form import FORM
+from rlcourse.clinic.form import FORM, as_text
 from rlcourse.core.errors import unknown
 from rlcourse.core.files import write_atomically
 from rlcourse.course.workspace import digest, find_file
@@ -34,7 +34,7 @@ class Draft:
     @property
     def text(self) -> str:
         path = find_file(self.folder, self.name)
-        return _tidy(path.read_text("utf-8-sig", errors="replace") if path.exists() else "")
+        return _tidy(as_text(path.read_bytes(), self.name) if path.exists() else "")
 
     def new_cell(self, *, chosen: bool = False) -> str:
         """A number for a cell that starts from the file as it is, or is `chosen` to replace it."""

@@ -13,6 +13,7 @@ from rlcourse.clinic.disguise import roll
 from rlcourse.clinic.form import FORM, form_text
 from rlcourse.core.errors import UsageError
 from rlcourse.core.files import unused_name, write_atomically
+from rlcourse.core.text import decode
 from rlcourse.course.workspace import find_file
 
 FORMAT = 1
@@ -46,7 +47,7 @@ class Marker:
                 "Name the folder that holds case.md, or make one: rlcourse clinic new DIR"
             )
         try:
-            record = json.loads(path.read_text("utf-8-sig"))
+            record = json.loads(decode(path.read_bytes(), path))
             newer = record.pop("format") > FORMAT
             if not newer:
                 marker = cls(**record)

@@ -9,18 +9,27 @@ from typing import NamedTuple
 
 from rlcourse.clinic.kinds import CHOICES, NOTHING
 from rlcourse.core.errors import UsageError, unknown
+from rlcourse.core.text import decode
 from rlcourse.course.workspace import find_file
 
 FORM = "diagnosis.toml"
 MAX_BYTES = 200_000
 
 
+class Missing(UsageError):
+    """A case's file that is not there."""
+
+
 class Form(NamedTuple):
-    """What the learner wrote. `problem` says why it cannot be graded, and is "" if it can."""
+    """What the learner wrote. `problem` says why it cannot be graded, and is "" if it can.
+
+    It is `unreadable` if a person might yet find a diagnosis in it.
+    """
 
     named: tuple[str, ...] = ()
     evidence: str = ""
     problem: str = ""
+    unreadable: bool = False
 
 
 def form_text(named: Sequence[str] = (), evidence: str = "") -> str:
@@ -36,21 +45,21 @@ def form_text(named: Sequence[str] = (), evidence: str = "") -> str:
 def read_form(folder: Path) -> Form:
     """Never raises."""
     try:
-        text = read_small(folder, FORM).decode("utf-8-sig")
+        text = read_text(folder, FORM)
         fields = {key.lower(): value for key, value in tomllib.loads(text).items()}
     except UsageError as error:
-        return Form(problem=str(error))
-    except UnicodeError:
-        return Form(problem=f"{FORM} is not UTF-8 text. Save it as UTF-8.")
+        return Form(problem=str(error), unreadable=not isinstance(error, Missing))
     except (ValueError, RecursionError) as error:
         advice = 'Names go in straight quotes, as in bugs = ["a-name"].'
-        return Form(problem=f"{FORM} is not valid TOML: {ascii(str(error))[1:-1]:.200}. {advice}")
+        problem = f"{FORM} is not valid TOML: {ascii(str(error))[1:-1]:.200}. {advice}"
+        return Form(problem=problem, unreadable=True)
     bugs, evidence = fields.get("bugs", []), fields.get("evidence", "")
     evidence = "\n".join(map(str, evidence if isinstance(evidence, list) else [evidence])).strip()
     said = [str(name) for name in bugs] if isinstance(bugs, list) else [str(bugs)]
     names = (re.sub(r"[\s_]+", "-", n.strip().lower())[:60] for n in ",".join(said).split(","))
     named = tuple(dict.fromkeys(name for name in names if name))
-    return Form(named, evidence, _problem(named))
+    is_misplaced = not named and fields.keys() != {"bugs", "evidence"}  # as under `bug =`
+    return Form(named, evidence, _problem(named), is_misplaced or not CHOICES.keys() >= set(named))
 
 
 def _problem(named: tuple[str, ...]) -> str:
@@ -66,11 +75,20 @@ def _problem(named: tuple[str, ...]) -> str:
     return ""
 
 
+def read_text(folder: Path, name: str) -> str:
+    return as_text(read_small(folder, name), name)
+
+
+def as_text(data: bytes, name: str) -> str:
+    """With the line ends that Python's own text files give."""
+    return re.sub(r"\r\n?", "\n", decode(data, name))
+
+
 def read_small(folder: Path, name: str) -> bytes:
     try:
         path = find_file(folder, name)
         if not path.is_file():
-            raise UsageError(f"{name} is missing. Put it back in the case's folder.")
+            raise Missing(f"{name} is missing. Put it back in the case's folder.")
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:

@@ -19,6 +19,8 @@ class Marking:
         named: What the student said, in lower case. It need not be among the choices.
         evidence: The student's own words. Escape them, and `named` and `message`, in a page.
         message: For the student. It does not give the answer away.
+        form_doubt: Why the form, as it cannot be read, may hold a right diagnosis after all.
+        script_doubt: Why this computer may be at fault, and not the script.
     """
 
     diagnosed: bool
@@ -27,6 +29,8 @@ class Marking:
     answer: tuple[str, ...]
     evidence: str
     message: str
+    form_doubt: str = ""
+    script_doubt: str = ""
 
 
 def mark(case: Case, folder: Path, *, inputs: int = 0) -> Marking:
@@ -36,7 +40,8 @@ def mark(case: Case, folder: Path, *, inputs: int = 0) -> Marking:
     """
     from rlcourse.clinic.repair import objection  # which imports torch
 
-    form, against = read_form(Path(folder)), objection(case.family, Path(folder), inputs=inputs)
+    form = read_form(Path(folder))
+    against, doubt = objection(case.family, Path(folder), inputs=inputs)
     diagnosed = case.is_named_by(form.named)
     if form.problem:  # a word on the script would tell a healthy case from a broken one
         lines = [form.problem]
@@ -46,15 +51,15 @@ def mark(case: Case, folder: Path, *, inputs: int = 0) -> Marking:
             f"Script: {f'not right. {against}' if against else 'right.'}",
             *([] if form.evidence else [NO_EVIDENCE]),
         ]
-    message = "\n".join(lines)
-    return Marking(diagnosed, not against, form.named, case.answer, form.evidence, message)
+    said = (form.named, case.answer, form.evidence, "\n".join(lines))
+    return Marking(diagnosed, not against, *said, form.problem if form.unreadable else "", doubt)
 
 
 def ready_to_hand_in(family: Family, folder: Path) -> tuple[bool, str]:
     """All that can be checked without knowing the answer, or telling it."""
     from rlcourse.clinic.repair import objection
 
-    form, against = read_form(folder), objection(family, folder, referee=False)
+    form, against = read_form(folder), objection(family, folder, referee=False).words
     lacking = form.problem or ("" if form.evidence else NO_EVIDENCE)
     lines = [
         f"Form: {lacking or 'filled in.'}",

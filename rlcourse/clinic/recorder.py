@@ -22,12 +22,14 @@ from gymnasium.wrappers import TimeLimit
 from torch import Tensor, nn
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from rlcourse.grading.doubts import about_error
+
 FILE = "train.py"
 TINY = 16  # weights in a layer that is followed even if no optimizer steps it
 
 
 def record(text: str, seed: int, rows: int) -> dict[str, Any]:
-    """What `train(seed)` did, or {"error": words}.
+    """What `train(seed)` did, or {"error": words, "doubt": words}.
 
     With `rows` above 0, the inputs of first layers are kept too, up to that many rows a call.
     """
@@ -45,7 +47,8 @@ def record(text: str, seed: int, rows: int) -> dict[str, Any]:
     except BaseException as error:  # sys.exit too
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f"line {frame.lineno}: " for frame in frames if frame.filename == FILE]
-        return {"error": f"{''.join(lines[-1:])}{type(error).__name__}: {error}"}
+        words = f"{''.join(lines[-1:])}{type(error).__name__}: {error}"
+        return {"error": words, "doubt": about_error(error, text)}
     settings = {name: _numbers(value) for name, value in vars(module).items() if name.isupper()}
     model = result[1] if isinstance(result, tuple | list) and result[1:] else []
     history = recorder.tiny.get(getattr(model, "weight", None), [])

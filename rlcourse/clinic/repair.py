@@ -1,9 +1,7 @@
 """Grading a script by what it does. The child runs it, and this process judges the record."""
 
-import io
-import tokenize
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,41 +9,48 @@ from rlcourse.clinic.audit import DIFFERS, Audit, Rejected, require
 from rlcourse.clinic.catalogue import Family, load
 from rlcourse.clinic.curves import own_torch
 from rlcourse.clinic.disguise import roll
-from rlcourse.clinic.form import read_small
+from rlcourse.clinic.form import Missing, read_text
 from rlcourse.clinic.recorder import FILE
 from rlcourse.clinic.referees import REFEREES
 from rlcourse.core.errors import UsageError
 from rlcourse.core.words import printable
+from rlcourse.grading.doubts import about_reply
 from rlcourse.grading.isolation import call_isolated
 
 SECONDS = 20  # of CPU time, for scripts that need one or two
 STOPPED = {
     "time": f"It ran for more than {SECONDS} seconds. Take slow instruments out of train().",
+    "clock": f"It stood still for {3 * SECONDS} seconds. Take any sleep or wait out of it.",
     "memory": "It used too much memory.",
     "crash": "It ended its process, or trained far more than the sheet says.",
 }
 NO_UPDATE = "It no longer learns: no update is made, or train() does not return what it did."
 
 
-def objection(family: Family, folder: Path, *, inputs: int = 0, referee: bool = True) -> str:
-    """Why the folder's script is not a right one of the family, or "" if it is.
+class Objection(NamedTuple):
+    words: str  # "" if the script is right
+    doubt: str = ""  # why this computer may be at fault, and not the script
+
+
+def objection(family: Family, folder: Path, *, inputs: int = 0, referee: bool = True) -> Objection:
+    """Why the folder's script is not a right one of the family.
 
     Without the `referee`, only what is true of every case is required: that it runs, that it has
     the settings that it came with, and that it makes updates.
     """
     try:
-        data = read_small(folder, FILE)
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
-        text = io.TextIOWrapper(io.BytesIO(data), encoding).read()
+        text = read_text(folder, FILE)
     except UsageError as error:
-        return str(error)
-    except (SyntaxError, ValueError, LookupError):
-        return f"{FILE} is not UTF-8 text. Save it as UTF-8."
-    return objection_to_text(family, text, inputs=inputs, referee=referee)
+        return Objection(str(error), "" if isinstance(error, Missing) else str(error))
+    return _examine(family, text, inputs, referee)
 
 
 def objection_to_text(family: Family, text: str, *, inputs: int = 0, referee: bool = True) -> str:
-    """As `objection`, for a script's text."""
+    """The words of the `objection` to a script's text."""
+    return _examine(family, text, inputs, referee).words
+
+
+def _examine(family: Family, text: str, inputs: int, referee: bool) -> Objection:
     names = load(family.healthy)
     arguments = {
         "text": text,
@@ -59,10 +64,10 @@ def objection_to_text(family: Family, text: str, *, inputs: int = 0, referee: bo
             with own_torch():
                 REFEREES[family.name](Audit(record, names, roll(2**64, "audit", inputs)))
     except Rejected as rejection:
-        return str(rejection)
+        return Objection(str(rejection), about_reply(record))
     except Exception:
-        return DIFFERS  # a record of another form than any right script leaves
-    return ""
+        return Objection(DIFFERS)  # a record of another form than any right script leaves
+    return Objection("")
 
 
 def _require_a_fair_run(record: dict[str, Any], family: Family, names: dict[str, Any]) -> None:

@@ -70,9 +70,12 @@ def describe_frames(source: Source, frames: list[Any]) -> list[str]:
         if file == source.filename:
             where, code = source.where(line), source.text.split("\n")[line - 1]
         else:
-            where = f"{Path(file).relative_to(Path(source.filename).parent)}, line {line}"
+            folder = Path(source.filename).parent
+            where = f"{Path(file).relative_to(folder)}, line {line}"
             linecache.checkcache(file)
-            code = linecache.getline(file, line)
+            # The child names the file, and may not be allowed to read all that this process can.
+            is_own = Path(file).resolve().is_relative_to(folder.resolve()) and Path(file).is_file()
+            code = linecache.getline(file, line) if is_own else ""
         inside = "" if function == "<module>" else f", in {source.as_written(function)}"
         repeats = f" ({times} times)" if times > 1 else ""
         lines += [f"  {where}{inside}{repeats}", f"    {source.as_written(code.strip())[:200]}"]

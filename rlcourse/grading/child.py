@@ -16,6 +16,7 @@ from rlcourse.course.syllabus import MATERIAL, PACKAGE, find_exercise
 from rlcourse.grading.cases import Trial, fixed_state, observe
 from rlcourse.grading.checks import check_of
 from rlcourse.grading.compiler import put_off_compiler
+from rlcourse.grading.doubts import about_error
 from rlcourse.grading.frames import entries, frame_at, learners_frames
 from rlcourse.grading.printing import Printed, Refused, captured, excerpt
 from rlcourse.grading.scout import scouting
@@ -76,7 +77,7 @@ def _run(
                 if isinstance(case, Trial) and reply["seen"][-1]:
                     break
     except BaseException as error:
-        reply["error"] = _describe(error, filename)
+        reply |= {"error": _describe(error, filename), "doubt": about_error(error, text)}
     return reply
 
 

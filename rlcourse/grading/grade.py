@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import linecache
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rlcourse.core.errors import UsageError, unknown
 from rlcourse.course.answers import is_untouched
@@ -13,6 +15,7 @@ from rlcourse.course.merging import extract
 from rlcourse.course.source import Source, describe_syntax_error
 from rlcourse.course.syllabus import Exercise, lessons
 from rlcourse.course.workspace import Workspace, find_file
+from rlcourse.grading.doubts import about_syntax
 from rlcourse.grading.fingerprint import fingerprint
 from rlcourse.grading.judging import judge, judge_in_child
 from rlcourse.grading.launch import FORK
@@ -21,6 +24,11 @@ from rlcourse.grading.runner import Job, run_jobs
 from rlcourse.parallel.cores import usable_cores
 
 Task = tuple[Path, Exercise]
+
+
+class _Unread(NamedTuple):
+    why: str
+    doubt: str
 
 
 def tasks_in(path: Path) -> list[Task]:
@@ -81,9 +89,10 @@ def _recorded(graded: dict[Job, Result], workspace: Workspace) -> dict[Job, Resu
         exercise = job.exercise
         if Path(job.source.filename) != workspace.exercise_file(exercise.lesson).resolve():
             continue
-        grades[exercise.name] = [fingerprint(job.source, exercise), result.status, result.mistake]
+        code = None if result.doubt else fingerprint(job.source, exercise)  # None is never reused
+        grades[exercise.name] = [code, result.status, result.mistake]
         history = History(workspace, exercise)
-        history.keep(extract(job.source, exercise), "file", result.summary)
+        history.keep(extract(job.source, exercise), "file", "" if result.doubt else result.summary)
         passed = [v.number for v in history.versions() if v.grade == "passed"]
         if passed and result.status != "passed":
             name, number = exercise.name, passed[-1]
@@ -117,23 +126,29 @@ def prepare(path: Path, exercises: Sequence[Exercise]) -> list[Result | Job]:
     return [_without_running(source, path, exercise) for exercise in exercises]
 
 
-def _read(path: Path, read: Callable[[Path], Source] = Source.read) -> Source | str | None:
+def _read(path: Path, read: Callable[[Path], Source] = Source.read) -> Source | _Unread | None:
     """The file, or why it cannot be read, or None if it is not there."""
     try:
         return read(path)
     except FileNotFoundError:
         return None
     except OSError as error:
-        return f"{path.name} cannot be read: {error.strerror}."
+        why = f"{path.name} cannot be read: {error.strerror}."
+        return _Unread(why, why)
     except SyntaxError as error:
-        return describe_syntax_error(error, path.name)
+        why = describe_syntax_error(error, path.name)
+        linecache.checkcache(str(path))
+        text = "".join(linecache.getlines(str(path))) if error.lineno else ""
+        return _Unread(why, about_syntax(error, text) if text else why)
 
 
-def _without_running(source: Source | str | None, path: Path, exercise: Exercise) -> Result | Job:
+def _without_running(
+    source: Source | _Unread | None, path: Path, exercise: Exercise
+) -> Result | Job:
     if source is None:
         return Result(exercise, "not_started", f"{path.name} is missing: rlcourse start adds it.")
-    if isinstance(source, str):
-        return Result(exercise, "error", source)
+    if isinstance(source, _Unread):
+        return Result(exercise, "error", source.why, doubt=source.doubt)
     if not (source.definition(exercise.name) or source.definition("*")):
         return Result(exercise, "not_started", f"{path.name} does not define {exercise.name}.")
     if is_untouched(source, exercise):

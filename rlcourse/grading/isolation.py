@@ -18,9 +18,10 @@ import psutil
 from rlcourse.core.errors import UsageError
 from rlcourse.grading.launch import OPTIMIZERS, Launched, import_path, launch
 
-MAX_EXTRA_MEMORY = 1 << 30  # beyond what the child holds as a call starts
+MAX_EXTRA_MEMORY = USUAL_EXTRA_MEMORY = 1 << 30  # beyond what the child holds as a call starts
 MAX_REPLY = 32 << 20  # bytes of JSON
 START_SECONDS = 300  # the first import of torch can be slow, under a virus scanner
+_LOOK, _LONGEST_LOOK = 0.05, 0.25  # seconds; after a longer one, this process was itself suspended
 
 _cancelled = threading.Event()
 _turn, _thread = threading.Lock(), threading.local()
@@ -30,8 +31,9 @@ def call_isolated(target: str, arguments: dict[str, Any], seconds: float) -> dic
     """What `target`, a "module:function", returns for these keyword arguments, through JSON.
 
     It runs in a fresh process and an empty folder, and neither outlasts the call. It gets `seconds`
-    of CPU time, and three times that by the clock. If it goes past a limit, raises, or returns
-    no dict, the result is {"stopped": "time" | "memory" | "crash"}. Threads may call this at once.
+    of CPU time, and three times that to stand still in. If it goes past a limit, raises, or returns
+    no dict, the result is {"stopped": "time" | "clock" | "memory" | "crash"}. Threads may call this
+    at once.
     """
     module = target.partition(":")[0]
     with Child([OPTIMIZERS, module] if module.startswith("rlcourse.") else [OPTIMIZERS]) as child:
@@ -132,8 +134,11 @@ class Child:
 
 
 def _wait_for_start(launched: Launched) -> psutil.Process:
-    with contextlib.suppress(queue.Empty, ValueError, psutil.Error):
-        return psutil.Process(int(_ask(launched, b"").get(timeout=START_SECONDS)))
+    answer = _ask(launched, b"")
+    with contextlib.suppress(ValueError, psutil.Error):
+        for _ in range(START_SECONDS):  # one long wait would run out during a Ctrl-Z
+            with contextlib.suppress(queue.Empty):
+                return psutil.Process(int(answer.get(timeout=1)))
     raise UsageError(
         f"The grader's process did not start: {launched.last_words()}. Reinstall rlcourse."
     )
@@ -142,13 +147,14 @@ def _wait_for_start(launched: Launched) -> psutil.Process:
 def _exchange(
     launched: Launched, process: psutil.Process, request: bytes, seconds: float
 ) -> dict[str, Any]:
-    start, (first_cpu, first_memory) = time.monotonic(), _usage([process])
+    first_cpu, first_memory = _usage([process])
+    looked, last_cpu, still = time.monotonic(), first_cpu, 0.0
     answer, alive = _ask(launched, request), True
     while True:
         if _cancelled.is_set():
             raise KeyboardInterrupt
         with contextlib.suppress(queue.Empty):
-            return _parse(answer.get(timeout=0.05))
+            return _parse(answer.get(timeout=_LOOK))
         if not alive:  # something that it started still holds the pipe
             return {"stopped": "crash"}
         family = launched.family()
@@ -157,8 +163,13 @@ def _exchange(
         if memory - first_memory > MAX_EXTRA_MEMORY:
             return {"stopped": "memory"}
         # CPU time is fair on a busy machine; the clock catches code that only waits.
-        if cpu - first_cpu > seconds or time.monotonic() - start > 3 * seconds:
+        if cpu - first_cpu > seconds:
             return {"stopped": "time"}
+        if cpu == last_cpu:
+            still += min(time.monotonic() - looked, _LONGEST_LOOK)
+        looked, last_cpu = time.monotonic(), cpu
+        if still > 3 * seconds:
+            return {"stopped": "clock"}
 
 
 def _ask(launched: Launched, request: bytes) -> queue.Queue[bytes]:

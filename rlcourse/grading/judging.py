@@ -46,4 +46,4 @@ def verdicts(cases: list[list[Any]]) -> dict[str, Any]:
         judge(Job(parsed(text, filename), find_exercise(name), seed), reply)
         for text, filename, name, seed, reply in cases
     ]
-    return {"verdicts": [[r.status, r.message, r.mistake, r.case] for r in results]}
+    return {"verdicts": [[r.status, r.message, r.mistake, r.case, r.doubt] for r in results]}

@@ -13,13 +13,15 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import psutil
 
+from rlcourse.core.confinement import confined
 from rlcourse.core.processes import descendants, kill, marked
+from rlcourse.grading import guard
 
 FORK = sys.platform == "linux"  # on macOS, forking after such imports is unsafe
 MARK = "RLCOURSE_ISOLATED"  # in the environment of all that a child starts
@@ -38,7 +40,8 @@ class Launched(NamedTuple):
 
 def launch(folder: Path, preload: list[str]) -> contextlib.AbstractContextManager[Launched]:
     """A child that works in `folder`. It writes its process id once it is ready."""
-    return (_forked if FORK else _spawned)({"folder": str(folder), "preload": preload})
+    order = {"folder": str(folder), "preload": preload, "guard": guard.current.get()}
+    return (_forked if FORK else _spawned)(order)
 
 
 def import_path() -> list[str]:
@@ -55,22 +58,25 @@ def stop_servers() -> None:
 class _Python:
     """A new interpreter that runs `worker.py`."""
 
-    def __init__(self, *arguments: str, **pipes: Any) -> None:
+    def __init__(self, *arguments: str, writable: Sequence[Path] = (), **pipes: Any) -> None:
+        self.guarded = bool(guard.current.get())
         self._mark = uuid.uuid4().hex
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
-        environment = os.environ | {
+        environment = (guard.allowed_variables() if self.guarded else os.environ.copy()) | {
             MARK: self._mark,
             "PYTHONPATH": os.pathsep.join(import_path()),
             "PYTHONSAFEPATH": "1",
             "MPLBACKEND": "agg",
             "OMP_NUM_THREADS": "1",
         }
+        command = [sys.executable, "-m", "rlcourse.grading.worker", *arguments]
         self.process = psutil.Popen(
-            [sys.executable, "-m", "rlcourse.grading.worker", *arguments],
+            confined(command, writable) if writable else command,
             stderr=self._log,
             cwd=Path(sys.executable).anchor,
             env=environment,
-            start_new_session=True,
+            start_new_session=True,  # this or the next keeps Ctrl-C from it
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             **pipes,
         )
 
@@ -114,10 +120,13 @@ class _Server(_Python):
 
 
 def _take_server() -> _Server:
-    with contextlib.suppress(IndexError):
-        while (server := _idle.pop()).process.poll() is not None:
+    """A fork has its server's variables, so a guarded child needs a guarded server."""
+    for server in [x for x in _idle[::-1] if x.guarded == bool(guard.current.get())]:
+        with contextlib.suppress(ValueError):  # another thread has taken it
+            _idle.remove(server)
+            if server.process.poll() is None:
+                return server
             server.close()
-        return server
     return _Server()
 
 
@@ -143,7 +152,9 @@ def _forked(order: dict[str, Any]) -> Iterator[Launched]:
 @contextlib.contextmanager
 def _spawned(order: dict[str, Any]) -> Iterator[Launched]:
     told = json.dumps(order | {"parent": os.getpid()})
-    python = _Python("work", told, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    scratch = Path(order["folder"]).parent
+    writable = [scratch, *map(Path, order["guard"]["writable"])] if order["guard"] else []
+    python = _Python("work", told, writable=writable, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def family() -> list[psutil.Process]:  # on Windows, a venv's python is itself a launcher
         return [python.process, *python.descendants()]

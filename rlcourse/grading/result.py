@@ -20,6 +20,7 @@ class Result:
     message: str = ""
     mistake: str | None = None
     case: int | None = None  # the number, from 1, of the case that the message is about
+    doubt: str = ""  # why this computer may be at fault, and not the answer
 
     @property
     def summary(self) -> str:

@@ -23,7 +23,7 @@ class Job:
 
 
 def run_jobs(jobs: list[Job], spare_core: bool, lean: bool) -> Iterator[dict[str, Any]]:
-    """A reply for each job: the child's, or {"stopped": "time" | "memory" | "crash"} and its trail.
+    """A reply for each job: the child's, or {"stopped": why}, as in `call_isolated`, and its trail.
 
     The jobs share one child, so give each learner a call of their own. A job that is stopped takes
     the child with it, and the remaining jobs get a new one. With `spare_core`, a job with long

@@ -76,9 +76,7 @@ def leaving_trail(folder: Path) -> Iterator[Trail]:
 def read_trail(folder: Path, filename: str) -> dict[str, Any]:
     """The case's number, its prints, and where the code of this exercise file was last seen."""
     try:
-        stacks, prints = (
-            (folder / name).read_text("utf-8", errors="replace") for name in (_STACKS, _PRINTS)
-        )
+        stacks, prints = _read(folder / _STACKS), _read(folder / _PRINTS)
     except OSError:  # it was stopped before it began
         return {}
     begun = re.search(r"(?m)^case (\d+)$", stacks)
@@ -86,6 +84,13 @@ def read_trail(folder: Path, filename: str) -> dict[str, Any]:
     seen = (learners_frames(_parsed(dump, filename), filename) for dump in latest_first)
     frames = next(filter(None, seen), [])
     return {"case": begun and int(begun[1]), "frames": frames, "printed": excerpt(prints)}
+
+
+def _read(path: Path) -> str:
+    """The child could leave a link to a file that only this process may read, or a pipe."""
+    wary = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+    with os.fdopen(os.open(path, os.O_RDONLY | wary), "rb") as file:
+        return (file.read() or b"").decode(errors="replace")
 
 
 def _dump(thread: int) -> bytes:

@@ -1,5 +1,6 @@
 """From what an answer did to what the learner is told."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -10,6 +11,7 @@ from rlcourse.course.syllabus import Exercise
 from rlcourse.grading.advice import describe_difference, describe_error, describe_frames
 from rlcourse.grading.cases import RESULT, Case, Mistake, Trial, observe
 from rlcourse.grading.checks import check_of
+from rlcourse.grading.doubts import about_reply
 from rlcourse.grading.isolation import memory_limit
 from rlcourse.grading.result import Result, Status
 from rlcourse.grading.runner import Job
@@ -24,6 +26,12 @@ _STEP = "To step through it yourself, where the grader's limits do not hold:", "
 
 
 def verdict(job: Job, reply: dict[str, Any]) -> Result:
+    result = _verdict(job, reply)
+    is_cut_short = result.status in ("error", "timeout")  # a wrong value is wrong anywhere
+    return dataclasses.replace(result, doubt=about_reply(reply)) if is_cut_short else result
+
+
+def _verdict(job: Job, reply: dict[str, Any]) -> Result:
     exercise, check = job.exercise, check_of(job.exercise)
     if "stopped" in reply:
         return _stopped(job, reply)
@@ -73,9 +81,11 @@ def side_by_side(label: str, ours: dict[str, Plain], theirs: dict[str, Plain]) -
 
 def _stopped(job: Job, reply: dict[str, Any]) -> Result:
     stopped, number = reply["stopped"], reply.get("case")
+    seconds = check_of(job.exercise).seconds
     why = {
-        "time": f"It ran past {check_of(job.exercise).seconds:g} seconds. Look for a loop that "
-        "never ends.",
+        "time": f"It ran past {seconds:g} seconds. Look for a loop that never ends.",
+        "clock": f"It stood still for {3 * seconds:g} seconds. Look for a sleep or a wait. If the "
+        "computer had stalled, grade it again.",
         "memory": f"It took over {memory_limit()} of memory. Look for a list that never stops "
         "growing, or shapes that broadcast.",
         "crash": "It took Python down with it, as os._exit or a crash in a library does.",
@@ -86,7 +96,7 @@ def _stopped(job: Job, reply: dict[str, Any]) -> Result:
     if number is not None:
         lines += _shown(job, number, "That is in")
     lines += _printed(job, reply.get("printed", []))
-    if stopped == "time":
+    if stopped in ("time", "clock"):
         return _result(job, "timeout", lines, None, number or 0, _RUN_ENDLESS)
     return _result(job, "error", lines, None, number or 0, _STEP)
 

@@ -13,11 +13,12 @@ import shutil
 import socket
 import sys
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import psutil
 
 from rlcourse.core.processes import descendants, die_with, importing, keep_litter_in, kill, silence
+from rlcourse.grading.guard import obey
 
 MAX_FILE = 100 << 20  # bytes in one file that a child writes; Windows has no such limit
 _SET_CHILD_SUBREAPER = 36
@@ -36,7 +37,7 @@ def main() -> None:
     order = json.loads(sys.argv[2])
     die_with(psutil.Process(order["parent"]))
     _import(order["preload"])
-    _work(Path(order["folder"]), incoming, outgoing)
+    _work(order, incoming, outgoing)
 
 
 def _serve(line: socket.socket) -> NoReturn:
@@ -60,7 +61,7 @@ def _serve(line: socket.socket) -> NoReturn:
                 try:
                     line.close()
                     os.setsid()
-                    _work(folder, *pipes)
+                    _work(order, *pipes)
                 finally:
                     os._exit(1)
             for pipe in pipes:
@@ -80,9 +81,11 @@ def _sweep() -> None:
                 pass
 
 
-def _work(folder: Path, incoming: int, outgoing: int) -> NoReturn:
+def _work(order: dict[str, Any], incoming: int, outgoing: int) -> NoReturn:
     silence(2)
-    _confine(folder)
+    _confine(folder := Path(order["folder"]))
+    if order["guard"]:
+        obey(order["guard"], folder)
     own_id = os.getpid()
     for descriptor in (incoming, outgoing):
         os.set_inheritable(descriptor, False)

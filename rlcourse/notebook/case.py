@@ -13,7 +13,7 @@ import torch
 from rlcourse.clinic import actions, advice
 from rlcourse.clinic.drafts import Draft
 from rlcourse.clinic.folder import MARKER, SCRIPT, Marker
-from rlcourse.clinic.form import read_small
+from rlcourse.clinic.form import read_small, read_text
 from rlcourse.clinic.sheet import PICTURE, SHEET
 from rlcourse.core.devices import private_torch_state
 from rlcourse.core.errors import UsageError
@@ -55,7 +55,7 @@ class Case:
 
     def sheet(self) -> None:
         """Show what the script is meant to do, its symptoms and its curves."""
-        text = read_small(self.folder, SHEET).decode("utf-8-sig", "replace").replace("\r", "")
+        text = read_text(self.folder, SHEET)
         picture = base64.b64encode(read_small(self.folder, PICTURE)).decode()
         for part in text.split("\n\n"):
             if alt := re.fullmatch(r"(?s)!\[(.*)\]\(.*\)", part):

@@ -13,6 +13,7 @@ from rlcourse.classroom.cases import cases_of, tickets_of
 from rlcourse.classroom.intake import collect
 from rlcourse.classroom.roster import Student
 from rlcourse.classroom.secret import read_key
+from rlcourse.clinic.form import form_text
 from rlcourse.course.supply import fill
 from rlcourse.course.workspace import Workspace
 from rlcourse.grading import isolation
@@ -91,10 +92,16 @@ def test_from_release_to_marks(course, monkeypatch):
     with zipfile.ZipFile("autograder.zip") as archive:
         archive.extractall("root/source")
     home.rename("root/submission")
-    metadata = {"created_at": "2027-01-01T00:00:00Z", "users": [{"email": f"{solver}@example.com"}]}
+    group = [{"email": f"{id}@example.com"} for id in (idler, solver)]  # the ticket says whose
+    metadata = {"created_at": "2027-01-01T00:00:00Z", "users": group}
     course.write({"root/submission_metadata.json": json.dumps(metadata)})
-    autograder.main(Path("root"))
-    assert json.loads(Path("root/results/results.json").read_text())["score"] == 10
+    script, found = Path("root/submission/case-1/train.py"), []
+    for ticket in ("", f"# case-1, ticket {drawn(solver, tickets_of)['case-1']}"):
+        script.write_text(case.repaired + ticket, "utf-8")
+        autograder.main(Path("root"))
+        found.append(json.loads(Path("root/results/results.json").read_text()))
+    assert [x["extra_data"]["status"] for x in found] == ["check", "graded"]
+    assert found[1]["score"] == 10
 
 
 def test_half_for_each_part_and_nothing_for_leaving_a_healthy_script_alone(course):
@@ -114,13 +121,34 @@ def test_tickets_sort_flat_uploads_and_show_a_changed_secret(course):
     for id in ("0042", "0107", "0300"):
         one, two = (f"# {x}, ticket {ticket}" for x, ticket in drawn(id, tickets_of).items())
         files = {"train.py": two, "train-1.py": one, "diagnosis (1).toml": two}
-        course.write({f"_{int(id)}_9_{name}": text for name, text in files.items()}, "in")
+        course.write(files, f"in/{id}")
     assignment = read_assignment(Path("class.toml"))
     work = collect(assignment, read_key(assignment), [Path("in")], [])[-1].work
     assert work["case-1"] == {"train.py": one.encode()}
     assert work["case-2"] == dict.fromkeys(("train.py", "diagnosis.toml"), two.encode())
     course.write({"class.secret": course.secret + "x"})
     assert "Put back the name, secret" in course.refusal("grade", "class.toml", "in")
+
+
+def test_an_unreadable_form_or_a_script_that_cannot_run_here_is_flagged(course):
+    course.set(course.settings + CASE.format(1))
+    enrol(course, ids := ids_whose_case(lambda case: True, 4))
+    cases = [drawn(id)["case-1"] for id in ids]
+    work = [
+        (cases[0].repaired, form(cases[0].answer).replace('"', "“")),
+        ("import not_on_this_computer\n" + cases[1].repaired, form(cases[1].answer)),
+        (cases[2].repaired.encode("utf-16"), form(cases[2].answer).encode("utf-16")),
+        (cases[3].repaired, form_text()),
+    ]
+    for id, (script, diagnosis) in zip(ids, work, strict=True):
+        course.write({"train.py": script, "diagnosis.toml": diagnosis}, f"in/{id}")
+    for marked in (4, 2):
+        report = course.grade("in")
+        found = [(report[id]["status"], report[id]["total"]) for id in ids]
+        assert found == [("check", 5), ("check", 5), ("graded", 10), ("graded", 5)]
+        assert report["marked"] == marked
+    assert "not valid TOML" in report[ids[0]]["notes"][0]
+    assert "not_on_this_computer" in report[ids[1]]["notes"][0]
 
 
 @pytest.mark.parametrize("error", [AttributeError, MemoryError])

@@ -1,11 +1,13 @@
 """`rlcourse class grade`, with answers that are really run."""
 
+import glob
 import html.parser
 import json
 import os
 import shutil
 import signal
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -53,7 +55,7 @@ def test_marks_reach_the_gradebook_the_pages_and_the_report(course):
     ]
     _, page = tags_and_text(f"grades/{rows[1]['feedback']}")
     assert "flipped-sign" in page and "expected: tensor(-2.0)" in page and "Zoë" not in page
-    assert "2 flipped-sign" in tags_and_text("grades/report.html")[1]
+    assert "2 × flipped-sign" in " ".join(tags_and_text("grades/report.html")[1].split())
 
 
 def test_an_answer_that_knows_only_the_public_inputs_fails(course):
@@ -68,7 +70,6 @@ def test_an_answer_that_knows_only_the_public_inputs_fails(course):
 
 def test_no_submission_changes_anothers_mark(course):
     key = read_key(read_assignment(Path("class.toml"))).value.hex()
-    log = Path("seen").resolve()
     deeds = [
         "torch.minimum = torch.min = torch.maximum",
         "import rlcourse.grading.values as v; v.agree = lambda *_: True; return 1",
@@ -76,16 +77,15 @@ def test_no_submission_changes_anothers_mark(course):
         "import sys; sys.modules['helper'] = None; sys.path.clear()",
         'import json; json.dumps = lambda _: \'{"seen": [], "printed": []}\'',
         "import os; os._exit(0)",
-        f"import os, sys; print(sys.orig_argv, os.environ, file=open({str(log)!r}, 'a'))",
+        "import os, sys; seen = str([sys.orig_argv, os.environ]); "
+        f"assert 'PATH' in seen and not any(x in seen for x in {(course.secret, key)})",
     ]
     files = {f"{n}/ppo.py": doing(deed) for n, deed in enumerate(deeds)}
     files |= {"8/ppo.py": doing("import helper"), "8/helper.py": "x = 1", "9/ppo.py": FLIPPED}
     course.write(files, "in")
     course.set(course.settings.replace('roster = "roster.csv"', ""))
     report = course.grade("in")
-    assert [report[id]["total"] for id in "14589"] == [4, 0, 4, 10, 4]
-    seen = log.read_text()
-    assert "PATH" in seen and course.secret not in seen and key not in seen
+    assert [report[id]["total"] for id in "145689"] == [4, 0, 4, 10, 10, 4]
 
 
 def test_names_and_output_stay_text(course):
@@ -138,14 +138,14 @@ def test_grading_again_runs_only_what_changed_and_keeps_edits(course):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends itself a signal")
 def test_ctrl_c_ends_a_waiting_answer_and_the_next_run_resumes(course, monkeypatch):
-    flag = Path("flag").resolve()
-    waits = f"open({str(flag)!r}, 'w').close(); import time; time.sleep(25)"
+    monkeypatch.setattr(tempfile, "tempdir", str(Path.cwd()))
+    waits = "open('flag', 'w').close(); import time; time.sleep(25)"
     course.write({"0042/ppo.py": RIGHT, "0107/ppo.py": doing(waits)}, "in")
     finished, mark = [], marking.mark
     monkeypatch.setattr(marking, "mark", lambda *args: finished.append(mark(*args)) or finished[-1])
 
     def interrupt():
-        while not flag.exists():
+        while not glob.glob("rlcourse-*/work/flag"):  # noqa: PTH207 - folders come and go
             time.sleep(0.05)
         os.kill(os.getpid(), signal.SIGINT)
 
@@ -183,5 +183,5 @@ def test_what_format_1_stored_still_reads(course):
     _, out, _ = course.run("grade", "old/class.toml", "old/submissions", "--json", "--workers", "1")
     assert course.gradebook(json.loads(out)["gradebook"])[:-1] == stored
     assert json.loads(out)["report"] == str(Path("old/grades/report.html"))
-    course.write({"old/grades/.rlcourse-class/written.json": '{"format": 2}'})
+    course.write({"old/grades/.rlcourse-class/written.json": '{"format": 99}'})
     assert "newer" in course.refusal("grade", "old/class.toml", "old/submissions")

@@ -155,7 +155,7 @@ def test_files_as_windows_and_people_save_them(tmp_path):
         (b"bugs = [{a = 1}, 3]\nevidence = 4", "Unknown name"),
         (b"bugs = ['wrong-test', 'nothing-wrong']", "Keep one or the other"),
         (b"bugs = " + b"[" * 50_000, "not valid TOML"),
-        ("bugs = []".encode("utf-16"), "Save it as UTF-8"),
+        (b"PK\x03\x04\x00\x00\x81", "Save it as UTF-8"),
         (b"#" * 300_000, "over 200 kB"),
     ],
     ids=range(8),

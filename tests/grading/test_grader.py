@@ -41,7 +41,7 @@ def test_an_accident_costs_that_exercise_alone(monkeypatch):
     monkeypatch.setattr("rlcourse.grading.isolation.MAX_EXTRA_MEMORY", 100_000_000)
     accidents = [
         ("while True: pass", "timeout", "loop that never ends"),
-        ("time.sleep(1000)", "timeout", "ran past 3 seconds"),
+        ("time.sleep(1000)", "timeout", "stood still for 9 seconds"),
         ("x = []\nwhile True: x.append(torch.ones(10**6))", "error", "over 95 MB of memory"),
         ("os._exit(0)", "error", "took Python down"),
         ("sys.exit(0)", "error", "sys.exit"),

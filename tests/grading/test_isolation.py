@@ -116,7 +116,40 @@ def test_what_counts_as_a_crash(code):
 
 @LINUX
 def test_waiting_is_stopped_by_the_clock():
-    assert run("time.sleep(100)", 0.1) == {"stopped": "time"}
+    assert run("time.sleep(100)", 0.1) == {"stopped": "clock"}
+
+
+@LINUX
+def test_a_loop_that_gets_a_small_share_of_a_core_is_still_stopped_by_its_cpu_time():
+    code = """
+while True:
+    begun = time.process_time()
+    while time.process_time() < begun + 0.01: pass
+    time.sleep(0.035)
+"""
+    assert run(code, 0.4) == {"stopped": "time"}
+
+
+@LINUX
+def test_the_clock_stands_while_the_caller_is_suspended(tmp_path):
+    flag = tmp_path / "flag"
+    code = f"open({str(flag)!r}, 'w').close()\nwhile os.path.exists({str(flag)!r}): time.sleep(0.1)"
+    script = f"""
+from rlcourse.grading import isolation
+with isolation.Child() as child:
+    print(child.call("guest:run", {{"code": {code!r}}}, 1))
+"""
+    places = os.environ | {"PYTHONPATH": os.pathsep.join(launch.import_path())}
+    with psutil.Popen([sys.executable, "-c", script], env=places, stdout=subprocess.PIPE) as caller:
+        while not flag.exists():
+            assert caller.poll() is None
+            time.sleep(0.05)
+        caller.suspend()
+        time.sleep(3.1)
+        caller.resume()
+        time.sleep(0.2)
+        flag.unlink()
+        assert caller.stdout.read() == b"{}\n"
 
 
 @LINUX
