@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlcourse.classroom.assignment import Assignment, read_assignment
-from rlcourse.classroom.format_1 import pages_in, results_in
+from rlcourse.classroom.format_1 import assignment_in, results_in
 from rlcourse.classroom.outputs import read_state, seen_from
 from rlcourse.core.errors import UsageError
 from rlcourse.core.files import unused_name
@@ -52,10 +52,8 @@ def describe(assignment: Assignment, folder: Path) -> dict[str, Any]:
 
 def owner_of_grades(folder: Path, assignment: Assignment) -> tuple[str, bool] | None:
     state = read_state(folder)
-    if not (stored := state.assignment):
-        if not (pages := pages_in(results_in(folder, state))):
-            return None
-        stored = {"name": pages[-1].title, "work": list(pages[-1].record.marks)}
+    if not (stored := state.assignment or assignment_in(results_in(folder, state))):
+        return None
     file = stored.get("file")
     if file not in (None, seen_from(folder, assignment.path)):
         with contextlib.suppress(UsageError):  # it is gone, so this may be it under a new name

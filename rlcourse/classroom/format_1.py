@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from rlcourse.classroom.assignment import Assignment
 from rlcourse.classroom.copies import FOLDER
@@ -20,17 +20,11 @@ from rlcourse.course.workspace import digest
 BACKUP = f"{FOLDER}/earlier-results.zip"
 _AGAIN = "Grade the earlier export too, or delete " + BACKUP + "."
 _PAGE = re.compile(
-    r'<h1>(?P<title>.*?)</h1>\s*<p>(?P<who>.*?)</p>\s*<p class="total">.*?</p>\s*'
+    r'</h1>\s*<p>(?P<who>.*?)</p>\s*<p class="total">.*?</p>\s*'
     r"<p>(?P<late>.*?)</p>(?P<notes>.*?)<table>(?P<marks>.*?)</table>(?P<details>.*)",
     re.DOTALL,
 )
 _MARK = r"<td>([\w-]+)</td><td><span.*?>(.*?)(?:: (.*?))?</span></td><td>([\d.]+) of ([\d.]+)</td>"
-
-
-class Page(NamedTuple):
-    file: str
-    title: str  # the assignment's name
-    record: Record  # whose student has only the page's words for an id
 
 
 def results_in(folder: Path, state: State) -> dict[str, bytes]:
@@ -54,33 +48,29 @@ def back_up(folder: Path, results: dict[str, bytes]) -> None:
     write_atomically(folder / BACKUP, content.getvalue())
 
 
-def pages_in(results: dict[str, bytes]) -> list[Page]:
-    texts = {name: decode(data, name) for name, data in results.items() if name.endswith(".html")}
-    report = next((x for name, x in reversed(texts.items()) if name.startswith("report")), "")
-    to_check = report.partition("<h2>To check</h2>")[2].partition("</table>")[0]
-    doubts = dict(re.findall(r'<a href="(.*?)">.*?</td><td>.*?</td><td>(.*?)</td>', to_check))
-    pages = {}
-    for name, text in texts.items():
-        if found := _PAGE.search(text):
-            record = _record(found)
-            if name in doubts or not report:
-                record.doubts.append(html.unescape(doubts.get(name, "The earlier report is gone.")))
-            pages[record.student] = Page(name, html.unescape(found["title"]), record)
-    return list(pages.values())
+def assignment_in(results: dict[str, bytes]) -> dict[str, Any]:
+    """The name and the work of the assignment that was graded."""
+    for name, data in reversed(results.items()):
+        text = decode(data, name) if name.endswith(".html") else ""
+        title = re.search(r"<h1>(.*?)(: class report)?</h1>", text)
+        if title and (work := re.findall(r"<tr><td>([\w-]+)</td><td><span", text)):
+            return {"name": html.unescape(title[1]), "work": work}
+    return {}
 
 
 def carry_over(
     results: dict[str, bytes], records: list[Record], assignment: Assignment, notes: list[str]
 ) -> None:
     """Give the earlier marks to those whose work is in no export that the folder keeps."""
-    pages = pages_in(results)
-    unread = {name for name, data in results.items() if not _PAGE.search(data.decode("latin-1"))}
+    if not results:
+        return
+    pages = _records(results)
     for record, name in zip(records, file_names(r.student for r in records), strict=True):
-        read = any(_is_of(page.record, record) for page in pages)
-        if f"feedback/{name}.html" in unread and not (read or record.submitted):
-            record.doubts.append(f"Their earlier page is gone, and with it any mark. {_AGAIN}")
+        had_page = f"feedback/{name}.html" in results
+        if had_page and not (record.submitted or any(_is_of(old, record) for old in pages)):
+            record.doubts.append(f"Their earlier page is gone, and any mark with it. {_AGAIN}")
 
-    earlier = [page.record for page in pages if page.record.submitted]
+    earlier = [old for old in pages if old.submitted]
     pairs = [(old, next((r for r in records if _is_of(old, r)), None)) for old in earlier]
     # Then this is the earlier export again, and work that is not found now was somebody else's.
     again = sum(bool(now and now.submitted) for _, now in pairs) > len(pairs) / 2
@@ -90,7 +80,7 @@ def carry_over(
         if now is None and again:
             continue
         if now is None:
-            records.append(now := Record(old.student, listed=not assignment.roster))
+            records.append(now := Record(_student(old.student.id), listed=not assignment.roster))
             old.doubts += [] if now.listed or old.doubts else ["It is not on the roster."]
         if now.submitted:
             missing = [x for x, mark in now.marks.items() if mark.status == "missing"]
@@ -115,6 +105,29 @@ def carry_over(
         )
 
 
+def _records(results: dict[str, bytes]) -> list[Record]:
+    """One for each page. A student's id is all that the page calls them: "Ada King (0042)"."""
+    texts = {name: decode(data, name) for name, data in results.items() if name.endswith(".html")}
+    report = next((x for name, x in reversed(texts.items()) if name.startswith("report") and x), "")
+    to_check = report.partition("<h2>To check</h2>")[2].partition("</table>")[0]
+    doubts = dict(re.findall(r'<a href="(.*?)">.*?</td><td>.*?</td><td>(.*?)</td>', to_check))
+    records = {}
+    for name, text in texts.items():
+        if found := _PAGE.search(text):
+            record = _record(found)
+            if name in doubts:
+                record.doubts.append(html.unescape(doubts[name]))
+            elif not report:
+                record.doubts.append(f"The earlier report is gone, and any doubt with it. {_AGAIN}")
+            records[record.student] = record
+    return list(records.values())
+
+
+def _student(who: str) -> Student:
+    found = re.fullmatch(r"(.*?) \((.*)\)", who)
+    return Student(found[2], found[1]) if found else Student(who)
+
+
 def _is_of(old: Record, now: Record) -> bool:
     who = old.student.id
     return who == str(now.student) or (not old.doubts and who.endswith(f" ({now.student.id})"))
@@ -129,7 +142,7 @@ def _record(page: re.Match[str]) -> Record:
     )
     record.lateness = Lateness(days, float(late[2]) if late else 0, words)
     record.notes = _texts("li", page["notes"])
-    details = {}
+    details: dict[str, str] = {}
     for part in page["details"].split("<h2>")[1:]:
         names, _, text = part.partition("</h2>")
         details |= dict.fromkeys(names.split(", "), text)

@@ -61,7 +61,7 @@ def grade_class(
     for record, name in zip(records, file_names(r.student for r in records), strict=True):
         path = outputs.plan(f"feedback/{name}.html", feedback_page(record, assignment), kept)
         pages.append(path.relative_to(out).as_posix())
-    imports = [path for x in sheets if (path := fill_in(x, records, assignment, outputs, notes))]
+    imports = [file for x in sheets if (file := fill_in(x, records, assignment, outputs, notes))]
     notes += read
     book = outputs.plan("gradebook.csv", gradebook(records, assignment.worth, pages), kept)
     report = outputs.plan("report.html", class_report(records, assignment, pages, notes), kept)

@@ -15,7 +15,8 @@ table { border-collapse: collapse; width: 100%; margin: .5rem 0 }
 th, td { text-align: left; vertical-align: top; padding: .4rem .8rem .4rem 0;
          border-bottom: 1px solid var(--line) }
 th, td + td { overflow-wrap: normal } td p { margin: 0 }
-tr > :last-child { padding-right: 0 } td:nth-child(3) { min-width: 4rem }
+tr > :last-child { padding-right: 0 } td:first-child { min-width: 10rem }
+td:nth-child(3) { white-space: nowrap }
 pre, blockquote { white-space: pre-wrap; margin: .4rem 0; padding: .5rem .8rem; background: #8881;
                   border-left: 3px solid var(--line) }
 pre { font-size: .85rem } summary { cursor: pointer; color: var(--good); padding: .2rem 0 }

@@ -38,9 +38,10 @@ def read_state(folder: Path) -> State:
     record = _read(folder / _STATE)
     if isinstance(record.get("format"), int) and record["format"] > FORMAT:
         raise UsageError(f"{folder} was made by a newer rlcourse. Upgrade rlcourse.")
-    with contextlib.suppress(TypeError, AttributeError):
+    with contextlib.suppress(TypeError, AttributeError, KeyError):
         state = State(**record)
-        state.files = {name: [x] if state.format == 1 else x for name, x in state.files.items()}
+        if state.format == 1:
+            state.files = {name: [one] for name, one in record["files"].items()}
         return state
     return State()
 

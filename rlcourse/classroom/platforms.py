@@ -16,7 +16,7 @@ from rlcourse.classroom.gradebook import cell
 from rlcourse.classroom.matching import Directory
 from rlcourse.classroom.outputs import Outputs
 from rlcourse.classroom.records import Record
-from rlcourse.classroom.roster import Student, Table, fold, read_table
+from rlcourse.classroom.roster import Table, fold, read_table
 from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
 
@@ -79,15 +79,16 @@ def fill_in(
     if scale != 1:
         notes.append(f"{name} scales the {ours:g} points to {sheet.platform}'s {layout.maximum:g}.")
 
-    rows, left_out, cells_of = [], defaultdict(list), _rows_by_id(sheet.table, records)
+    cells_of = _rows_by_id(sheet.table, records, is_roster=sheet.path == assignment.roster)
+    rows, left_out = [], defaultdict(list)
     for record in records:
         total = round(record.total(assignment.worth) * scale, 2)
         offered = outputs.state.offered.setdefault(record.student.id, [])
         offered += [] if total in offered else [total]
         cells = cells_of.get(record.student.id)
         if record.status != "graded":
-            left_out[record.status].append(record.student)
-        elif cells is None:
+            continue
+        if cells is None:
             left_out[f"no certain row in {sheet.path.name}"].append(record.student)
         elif (there := cells[layout.grade].strip()) and _number(there) not in offered:
             why = f"{sheet.path.name} has another grade; empty that cell to replace it"
@@ -95,6 +96,9 @@ def fill_in(
         else:
             cells[layout.grade] = f"{total:.2f}"  # both read a point, in every language
             rows.append([cells[at] for at in layout.columns])
+    if others := Counter(record.status for record in records if record.status != "graded"):
+        counts = ", ".join(f"{status}: {count}" for status, count in others.items())
+        notes.append(f"{name} holds only the status graded. Enter the rest by hand ({counts}).")
     notes += [f"Not in {name} ({why}): {listed(who, 20)}." for why, who in left_out.items()]
 
     text = io.StringIO()
@@ -142,18 +146,14 @@ def _moodle(sheet: Sheet) -> _Layout:
     return _Layout([list(found)], list(found.values()), found["Grade"], maximum)
 
 
-def _rows_by_id(table: Table, records: list[Record]) -> dict[str, list[str]]:
-    """Each student's cells, padded, where one row is theirs beyond doubt."""
-    students = [record.student for record in records if record.listed]
-    directory, found = Directory(students), dict[Student, tuple[Student, list[str]]]()
+def _rows_by_id(table: Table, records: list[Record], *, is_roster: bool) -> dict[str, list[str]]:
+    """Each student's cells and one for a new column, where one row is theirs beyond doubt."""
+    directory = Directory(record.student for record in records if record.listed)
+    found, width = defaultdict[str, dict[str, list[str]]](dict), len(table.header)
     for cells, row in table.rows:
-        if row:
-            match = directory.find([row.id, *row.aliases], row.name)
-            if match.student and not match.doubt:
-                padded = (cells + [""] * len(table.header))[: len(table.header)]
-                found[Student(row.id)] = match.student, [*padded, ""]
-    counts = Counter(student for student, _ in found.values())
-    return {student.id: cells for student, cells in found.values() if counts[student] == 1}
+        if row and (student := row if is_roster else directory.find_row(row).certain):
+            found[student.id][row.id] = [*cells[:width], *[""] * (width + 1)][: width + 1]
+    return {id: cells for id, rows in found.items() for cells in rows.values() if len(rows) == 1}
 
 
 def _points_row(table: Table) -> list[str]:
@@ -161,7 +161,7 @@ def _points_row(table: Table) -> list[str]:
 
 
 def _words(title: str) -> list[str]:
-    """ "Homework 1.1" is not "Homework 11"."""
+    """Not folded into one, since Homework 1.1 is not Homework 11."""
     return re.findall(r"\d+|[^\W\d_]+", title.casefold())
 
 

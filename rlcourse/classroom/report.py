@@ -48,7 +48,7 @@ def _summary(records: list[Record], assignment: Assignment) -> list[Html]:
     bands = Counter(min(int(BANDS * total / (most or 1)), BANDS - 1) for total in totals)
     bars = [
         (
-            tag("span", f"{100 * band // BANDS}% or more" if band else f"under {100 // BANDS}%"),
+            tag("span", f"{100 * band // BANDS} to {100 * (band + 1) // BANDS}%"),
             tag("span", tag("i", style=f"width: {100 * bands[band] // max(bands.values())}%")),
             tag("span", bands[band]),
         )
@@ -70,13 +70,13 @@ def _reteach(ranked: list[Topic]) -> list[Html]:
 
 def _topic(topic: Topic) -> Html:
     first, *rest = (
-        tag("p", tag("b", f"{count} {name}".strip()), f": {words}")
+        tag("p", tag("b", f"{count} \N{MULTIPLICATION SIGN} ", name and f"{name}: "), words)
         for count, name, words in topic.mistakes
     )
     others = [tag("details", tag("summary", "Other mistakes"), *rest)] if rest else []
     return tag(
         "li",
-        tag("h3", topic.name, f": {topic.wrong} of {topic.marked} lost points"),
+        tag("h3", f"{topic.name}: {topic.wrong} of {topic.marked} students"),
         tag("p", topic.where, class_="quiet"),
         first,
         *others,
@@ -85,8 +85,10 @@ def _topic(topic: Topic) -> Html:
 
 def _student(record: Record, link: str) -> Html:
     parts = [tag("a", record.student, href=link)]
-    if record.doubts:
-        parts.append(tag("p", tag("b", record.status, class_="wrong")))
+    if record.status != "graded":
+        parts.append(
+            tag("p", tag("b", record.status), class_="wrong" if record.doubts else "quiet")
+        )
     if record.remarks:
         parts.append(tag("p", " ".join(record.remarks), class_="quiet"))
     return tag("div", *parts)
@@ -101,6 +103,4 @@ def _late(record: Record) -> Html:
 
 
 def _total(record: Record, worth: dict[str, float]) -> Html:
-    if not record.submitted:
-        return tag("span", "no submission", class_="quiet")
-    return tag("b", f"{record.total(worth):g}")
+    return tag("b", f"{record.total(worth):g}" if record.submitted else "")
