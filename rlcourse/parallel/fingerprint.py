@@ -124,7 +124,8 @@ class _Walk:
                 found = self._describe(value)
             except Exception:  # it cannot be pickled, or is nested too deeply
                 found = UNKNOWN
-            self._hashes.setdefault(place, []).append(found)
+            if found not in self._hashes.setdefault(place, []):  # copies of a module count once
+                self._hashes[place].append(found)
             self._module = outer
         return str(place)
 

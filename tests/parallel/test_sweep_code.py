@@ -1,5 +1,6 @@
 """A sweep resumes when the user's code is as it was, and only then."""
 
+import importlib
 import json
 import shutil
 import subprocess
@@ -171,3 +172,9 @@ def test_a_notebook_resumes_when_its_cells_are_run_again(kernel):
     assert "changed: WEIGHTS" in kernel.run(call).text
     kernel.ok(f"# a comment\n{cell}")
     assert kernel.ok(f"print({call}.jobs[0].resumed)").strip() == "True"
+
+
+def test_a_modules_constant_may_reach_a_worker_both_in_a_closure_and_by_import():
+    closure = "def make(): return lambda *tensors: plain(*tensors) * K * k()"
+    Path("pay.py").write_text(f"{RULES}K = 2\ndef k(): return K\n{closure}")
+    assert sweep(policy_loss=importlib.import_module("pay").make()).failed == []
