@@ -49,8 +49,7 @@ def sweep(
         keywords: Settings and rules for every run, as `rlcourse.train` takes them.
     """
     from rlcourse.parallel import sweep as any_function
-    from rlcourse.parallel.fingerprint import fingerprint
-    from rlcourse.parallel.shipping import env_registrar
+    from rlcourse.parallel.sweep_code import SweepCode
     from rlcourse.parallel.sweep_folder import SweepFolder
 
     algo = algos.known_name(algo)
@@ -62,19 +61,19 @@ def sweep(
     _check_machine(algo, configs, backend)
 
     factory = settings["env"] if callable(settings.get("env")) else None
+    env_ids = sorted({config.env for config in configs if isinstance(config.env, str)})
+    code = SweepCode(rules | ({"env": factory} if factory else {}), env_ids)
     folder = None
     if out is not None:
-        code = rules | ({"env": factory} if factory else {})
         about = {
             "algo": algo,
             "settings": {name: _stored(getattr(configs[0], name)) for name in settings},
             "grid": names,
-            "rules": {name: fingerprint(rule) for name, rule in code.items()},
         }
-        folder = SweepFolder(Path(out).expanduser(), about, partial(_difference, algo, make, names))
-    registrars = [env_registrar(env) for env in {c.env for c in configs if isinstance(c.env, str)}]
+        difference = partial(_difference, algo, make, names)
+        folder = SweepFolder(Path(out).expanduser(), about, code, difference)
     return any_function.sweep(
-        partial(_train, algo, registrars, **settings, **rules),
+        partial(_train, algo, code.worker_set_up(), **settings, **rules),
         chosen,
         [_values(config, names) for config in configs],
         folder=folder,
@@ -87,9 +86,9 @@ def sweep(
     )
 
 
-def _train(algo: str, registrars: list[Callable[[], None]], **keywords: Any) -> "Run":
-    for register in registrars:
-        register()
+def _train(algo: str, set_up: list[Callable[[], None]], **keywords: Any) -> "Run":
+    for step in set_up:
+        step()
     return algos.train(algo, progress=False, **keywords)
 
 
@@ -151,6 +150,7 @@ def _grid(
 def _check_machine(algo: str, configs: list[Settings], backend: str) -> None:
     """Refuse once, and now, an env id or a device that would fail every run."""
     from rlcourse.core.devices import pick_device
+    from rlcourse.parallel.registrations import travels_as_code
     from rlcourse.runs.training import Training
     from rlcourse.teams.runs import TeamTraining
 
@@ -158,7 +158,9 @@ def _check_machine(algo: str, configs: list[Settings], backend: str) -> None:
         for device in {config.device for config in configs}:
             pick_device(device)
     kind = TeamTraining if configs[0].ENVS == "team" else Training
-    for config in {c.env: c for c in configs if isinstance(c.env, str)}.values():
+    for env, config in {c.env: c for c in configs if isinstance(c.env, str)}.items():
+        if travels_as_code(env):  # making one here could change what the workers get
+            continue
         try:
             kind.checked_envs(algo, dataclasses.replace(config, num_envs=1)).close()
         except UsageError:

@@ -4,6 +4,7 @@ So a half-written function, or a test call left at the bottom, costs no other ex
 """
 
 import ast
+import copy
 import functools
 import importlib.util
 import linecache

@@ -14,6 +14,7 @@ from rlcourse.course.syllabus import find_exercise
 from rlcourse.grading.cases import Trial, fixed_state, observe
 from rlcourse.grading.checks import check_of
 from rlcourse.grading.compiler import put_off_compiler
+from rlcourse.grading.doubts import about_error
 from rlcourse.grading.frames import entries, frame_at, learners_frames
 from rlcourse.grading.own_answers import watched
 from rlcourse.grading.printing import Printed, Refused, captured, excerpt
@@ -73,7 +74,7 @@ def _run(
                 if isinstance(case, Trial) and reply["seen"][-1]:
                     break
     except BaseException as error:
-        reply["error"] = _describe(error, filename)
+        reply |= {"error": _describe(error, filename), "doubt": about_error(error, text)}
     return reply
 
 

@@ -31,6 +31,7 @@ FACTS: dict[str, Any] = {
     "stopped": str,
     "device": str,
     "versions": dict,
+    "factory": str | None,
 }
 _EPISODE_COLUMNS = {"step": "int", "return": "float", "length": "int"}
 
@@ -58,7 +59,7 @@ def write_run(folder: Path, facts: dict[str, Any], agent: Any, tables: dict[str,
     weights = safetensors.numpy.save(to_arrays(agent))
     record = {
         "format": FORMAT,
-        **facts,
+        **{name: fact for name, fact in facts.items() if fact is not None},
         "agent": agent.spec,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "tables": {name: layout(table) for name, table in tables.items()},
@@ -97,6 +98,7 @@ def read_run(folder: Path) -> tuple[dict[str, Any], Any, dict[str, Table]]:
                 f"{folder} is in run format {record['format']}, and this release reads up to "
                 f"{FORMAT}. Upgrade rlcourse."
             )
+        record.setdefault("factory", None)
         facts = {name: _typed(record, name, kind) for name, kind in FACTS.items()}
         _typed(facts["config"], "env", str | None)
         _typed(facts["config"], "seed", int)

@@ -22,6 +22,7 @@ from rlcourse.core.settings import Settings
 from rlcourse.core.spaces import action_kind
 from rlcourse.envs.make import make_envs
 from rlcourse.runs.evaluation import evaluate
+from rlcourse.runs.factories import describe_factory
 from rlcourse.runs.run import Run
 from rlcourse.runs.scores import Score
 from rlcourse.runs.tables import to_table
@@ -60,6 +61,7 @@ class Training(Generic[Learner]):
         self._updates: list[dict[str, float]] = []
         self._seconds = 0.0
         self._stopped = "steps"
+        self._factory: str | None = None
 
     @staticmethod
     def make_envs(config: Settings, seed: int | list[int], vectorize: bool = False) -> Any:
@@ -96,6 +98,8 @@ class Training(Generic[Learner]):
             stack.enter_context(private_torch_state(config.seed, device))
             self.envs = self.checked_envs(self._algo, config, self.vectorize)
             stack.callback(self.envs.close)
+            if callable(config.env):
+                self._factory = describe_factory(config.env, self.envs.envs[0])
             spaces = self.envs.observation_space, self.envs.action_space
             common = config.hidden, config.normalize_obs, config.value_scale
             self.agent = self._kind(*spaces, *common, **self._options)
@@ -224,6 +228,7 @@ class Training(Generic[Learner]):
             train_seconds=self._seconds,
             stopped=self._stopped,
             device=str(self.agent.device),
+            factory=self._factory,
             _env=config.env,
         )
 
