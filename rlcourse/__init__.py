@@ -11,10 +11,10 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from rlcourse.algos import train
-from rlcourse.algos.sweeps import sweep
 from rlcourse.core.errors import NonFiniteError, UsageError, WorkerError
 from rlcourse.core.interrupts import last_interrupted
 from rlcourse.core.version import __version__
+from rlcourse.sweeps.sweep import sweep
 
 if TYPE_CHECKING:
     from rlcourse import debug, doctor

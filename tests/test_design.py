@@ -55,7 +55,7 @@ def test_outside_the_doctor_no_private_name_of_torch_is_used_and_nothing_looks_f
                     found.add((name, node.attr))
             elif isinstance(node, ast.Constant) and node.value == "__wrapped__":
                 found.add((name, node.value))
-    assert found == {("parallel/lockstep.py", "_Options")}  # which keeps Gloo on loopback
+    assert found == {("parallel/data_parallel.py", "_Options")}  # which keeps Gloo on loopback
 
 
 @pytest.fixture

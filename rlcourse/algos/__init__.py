@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rlcourse.runs.run import Run
 
 # Every file here is an algorithm, so adding one changes no list.
-__all__ = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "sweeps"]
+__all__ = [module.name for module in pkgutil.iter_modules(__path__)]
 NAMES = tuple(name.replace("_", "-") for name in __all__)
 
 

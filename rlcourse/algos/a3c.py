@@ -46,7 +46,7 @@ from rlcourse.parallel.gradients import (
     named_weights,
 )
 from rlcourse.parallel.replica import Replica
-from rlcourse.parallel.shared import Shared
+from rlcourse.parallel.shared_memory import Shared
 from rlcourse.parallel.workers import MAX_WORKERS, start_workers
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training

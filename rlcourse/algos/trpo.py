@@ -36,7 +36,7 @@ from rlcourse.core.returns import (
 from rlcourse.core.rollouts import CollectSteps, collect_steps
 from rlcourse.core.settings import Settings, setting
 from rlcourse.core.targets import frozen_copy
-from rlcourse.parallel.lockstep import lockstep
+from rlcourse.parallel.data_parallel import data_parallel
 from rlcourse.parallel.workers import MAX_WORKERS
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
@@ -296,7 +296,7 @@ def train(
 
     with (
         Training("trpo", config, progress, ActorCritic, vectorize=vectorize) as training,
-        lockstep(training, config.workers, updates, observe) as together,
+        data_parallel(training, config.workers, updates, observe) as together,
     ):
         for _ in training.updates():
             training.log(next(together))

@@ -30,7 +30,7 @@ def main(argv: list[str]) -> int:
 
 def _folders(given: Path) -> list[Path]:
     """The runs of a sweep's folder, or else the folder itself."""
-    from rlcourse.parallel.sweep_folder import run_folders
+    from rlcourse.sweeps.folder import run_folders
 
     if (given / "run.json").exists():
         return [given]

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, Literal, get_origin
 
 from rlcourse import algos
-from rlcourse.algos.sweeps import sweep
 from rlcourse.cli.arguments import Parser, add_settings, find_envs_here, number, path
 from rlcourse.cli.train import config_named_in, expect_workers
 from rlcourse.core.errors import UsageError, unknown
 from rlcourse.core.settings import EnvSource, Settings
+from rlcourse.sweeps.sweep import sweep
 
 _BOOLS = {"true": True, "false": False}
 

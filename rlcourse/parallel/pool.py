@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from rlcourse.core.errors import WorkerError
 from rlcourse.parallel.cores import usable_cores
-from rlcourse.parallel.processes import Processes
-from rlcourse.parallel.shipping import dumps
+from rlcourse.parallel.pickling import dumps
+from rlcourse.parallel.process_workers import Processes
 from rlcourse.parallel.workers import MAX_WORKERS, Failure
 
 TRIES = 3

@@ -9,9 +9,9 @@ from typing import Any
 
 from rlcourse.core.errors import UsageError, WorkerError
 from rlcourse.core.version import __version__
+from rlcourse.parallel.pickling import dumps
 from rlcourse.parallel.ray_cluster import connected, node_cores
 from rlcourse.parallel.ray_starts import cannot_start, failed_starts
-from rlcourse.parallel.shipping import dumps
 from rlcourse.parallel.workers import Work, delivered
 
 GRACE_SECONDS = 1.0  # for a worker to finish its request and close its envs

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from rlcourse.core.normalizer import RunningNormalizer
-from rlcourse.parallel.shipping import env_registrar
+from rlcourse.parallel.pickling import env_registrar
 from rlcourse.runs.training import Training
 
 

@@ -52,11 +52,11 @@ def start_workers(
     """
     workers: Workers
     if backend == "local":
-        from rlcourse.parallel.processes import Processes
+        from rlcourse.parallel.process_workers import Processes
 
         workers = Processes(count, work, shared)
     elif backend == "threads":
-        from rlcourse.parallel.threads import Threads
+        from rlcourse.parallel.thread_workers import Threads
 
         workers = Threads(count, work, shared)
     elif backend == "ray":

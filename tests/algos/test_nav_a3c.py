@@ -17,7 +17,7 @@ from rlcourse.navigation.agent import NavAgent
 from rlcourse.navigation.batch import NavBatch
 from rlcourse.navigation.settings import NavSettings
 from rlcourse.navigation.tasks import Task, Tasks
-from rlcourse.parallel.shared import Shared
+from rlcourse.parallel.shared_memory import Shared
 
 SMALL = {"scenes": 3, "room_size": 3, "targets": 2, "held_out": 2, "hidden": (16, 12, 8)}
 BRIEF = SMALL | {"backend": "threads", "workers": 1, "num_envs": 8, "steps": 320}

@@ -13,7 +13,7 @@ from rlcourse.core.events import Applied
 from rlcourse.core.replay import Replay
 from rlcourse.debug import KLTrace
 from rlcourse.imitation.demonstrations import Demonstrations
-from rlcourse.parallel import lockstep
+from rlcourse.parallel import data_parallel
 from rlcourse.parallel.workers import start_workers
 from rlcourse.runs.weights import to_arrays
 from tests.devices.simulator import simulate
@@ -135,7 +135,9 @@ def test_gail_imitates_a_run_that_is_on_the_device(gpu, env):
 
 def test_trpos_workers_stay_in_step_there(gpu, monkeypatch):
     """On threads, since another process would have no simulator."""
-    monkeypatch.setattr(lockstep, "start_workers", lambda _, *rest: start_workers("threads", *rest))
+    monkeypatch.setattr(
+        data_parallel, "start_workers", lambda _, *rest: start_workers("threads", *rest)
+    )
     assert train("trpo", workers=2).steps == TINY["trpo"]["steps"]
 
 

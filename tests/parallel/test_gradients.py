@@ -15,7 +15,7 @@ from rlcourse.parallel.gradients import (
     named_gradients,
     named_weights,
 )
-from rlcourse.parallel.shared import Shared
+from rlcourse.parallel.shared_memory import Shared
 
 
 def heads(*names, size=2):

@@ -31,7 +31,7 @@ from rlcourse.core.extras import install_command
 from rlcourse.core.processes import kill as kill_all
 from rlcourse.parallel import pool, ray_cluster, ray_defaults, ray_workers
 from rlcourse.parallel.workers import start_workers
-from tests.parallel.test_sweep import FLAGS, HELD_ENV, TINY, living, numbers, stamps, wait_for
+from tests.sweeps.test_sweep import FLAGS, HELD_ENV, TINY, living, numbers, stamps, wait_for
 
 try:
     ray = ray_cluster.import_ray()

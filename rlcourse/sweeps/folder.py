@@ -17,9 +17,9 @@ from typing import Any
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.files import unused_name, write_atomically, writing_to
-from rlcourse.parallel.sweep_code import SweepCode
-from rlcourse.parallel.sweep_result import Job
 from rlcourse.runs.run import FINISHED, Run
+from rlcourse.sweeps.result import Job
+from rlcourse.sweeps.user_code import SweepCode
 
 FORMAT = 2
 _JOB_NAME = r"(.*_)?seed\d+"

@@ -16,8 +16,8 @@ from rlcourse.core.errors import UsageError, unknown
 from rlcourse.core.settings import Settings
 
 if TYPE_CHECKING:
-    from rlcourse.parallel.sweep_result import Sweep
     from rlcourse.runs.run import Run
+    from rlcourse.sweeps.result import Sweep
 
 MAX_RUNS = 2000
 
@@ -48,9 +48,9 @@ def sweep(
         backend: "local", or "ray" for the cluster at `address` or else a Ray of its own.
         keywords: Settings and rules for every run, as `rlcourse.train` takes them.
     """
-    from rlcourse.parallel import sweep as any_function
-    from rlcourse.parallel.sweep_code import SweepCode
-    from rlcourse.parallel.sweep_folder import SweepFolder
+    from rlcourse.sweeps import runner
+    from rlcourse.sweeps.folder import SweepFolder
+    from rlcourse.sweeps.user_code import SweepCode
 
     algo = algos.known_name(algo)
     settings, rules = _split(algo, keywords)
@@ -72,7 +72,7 @@ def sweep(
         }
         difference = partial(_difference, algo, make, names)
         folder = SweepFolder(Path(out).expanduser(), about, code, difference)
-    return any_function.sweep(
+    return runner.sweep(
         partial(_train, algo, code.worker_set_up(), **settings, **rules),
         chosen,
         [_values(config, names) for config in configs],
@@ -150,8 +150,8 @@ def _grid(
 def _check_machine(algo: str, configs: list[Settings], backend: str) -> None:
     """Refuse once, and now, an env id or a device that would fail every run."""
     from rlcourse.core.devices import pick_device
-    from rlcourse.parallel.registrations import travels_as_code
     from rlcourse.runs.training import Training
+    from rlcourse.sweeps.registrations import travels_as_code
     from rlcourse.teams.runs import TeamTraining
 
     if backend == "local":  # a cluster's nodes have devices of their own

@@ -14,7 +14,7 @@ from typing import Any
 
 from rlcourse.core.errors import WorkerError
 from rlcourse.core.processes import descendants, exit_with_descendants, importing, kill
-from rlcourse.parallel.shipping import dumps
+from rlcourse.parallel.pickling import dumps
 from rlcourse.parallel.starting import start_process
 from rlcourse.parallel.workers import Failure, Work, delivered
 

@@ -13,7 +13,7 @@ import pytest
 import rlcourse
 from rlcourse import UsageError
 from rlcourse.cli import main
-from tests.parallel.test_sweep import FIXTURE, FLAGS, TINY, in_process  # noqa: F401
+from tests.sweeps.test_sweep import FIXTURE, FLAGS, TINY, in_process  # noqa: F401
 
 ENV = """
 import gymnasium as gym

@@ -11,9 +11,9 @@ from functools import partial
 from types import CodeType
 from typing import Any
 
-from rlcourse.parallel.bytecode import nested
-from rlcourse.parallel.fingerprint import fingerprint
-from rlcourse.parallel.user_modules import is_library
+from rlcourse.sweeps.bytecode import nested
+from rlcourse.sweeps.fingerprint import fingerprint
+from rlcourse.sweeps.user_modules import is_library
 
 
 class _LeftOutError(Exception):

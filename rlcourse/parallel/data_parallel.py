@@ -71,7 +71,7 @@ class Group:
 
 
 @contextlib.contextmanager
-def lockstep(
+def data_parallel(
     training: Training[Any], size: int, program: Program, observe: Observer | None
 ) -> Iterator[Iterator[Any]]:
     """Run the generator `program(agent, envs, average, observe)` in `size` workers.

@@ -14,12 +14,12 @@ from rlcourse.core.interrupts import carry
 from rlcourse.core.progress import progress_bar
 from rlcourse.core.settings import EnvSource
 from rlcourse.parallel.pool import Failed, call_each
-from rlcourse.parallel.sweep_folder import SweepFolder
-from rlcourse.parallel.sweep_result import Job, Sweep
 from rlcourse.parallel.workers import MAX_WORKERS
 from rlcourse.runs.run import FINISHED, Run
 from rlcourse.runs.storage import FACTS
 from rlcourse.runs.weights import rebuild, to_arrays
+from rlcourse.sweeps.folder import SweepFolder
+from rlcourse.sweeps.result import Job, Sweep
 
 
 def sweep(

@@ -12,7 +12,7 @@ from unittest import mock
 import gymnasium as gym
 
 from rlcourse.envs.ids import NAVIGATION
-from rlcourse.parallel.user_modules import find
+from rlcourse.sweeps.user_modules import find
 
 
 def registration(env_id: str) -> dict[str, Any] | None:

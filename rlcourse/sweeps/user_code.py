@@ -7,9 +7,9 @@ from typing import Any
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
-from rlcourse.parallel.fingerprint import UNKNOWN, fingerprint
-from rlcourse.parallel.format_1 import old_hash
-from rlcourse.parallel.shipping import env_registrar
+from rlcourse.parallel.pickling import env_registrar
+from rlcourse.sweeps.fingerprint import UNKNOWN, fingerprint
+from rlcourse.sweeps.format_1 import old_hash
 
 _verdicts: dict[str, list[str]] = {}  # in a worker: what differed when it imported the modules
 

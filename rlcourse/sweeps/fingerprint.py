@@ -25,9 +25,9 @@ import cloudpickle
 import numpy as np
 import torch
 
-from rlcourse.parallel import bytecode
-from rlcourse.parallel.registrations import registration
-from rlcourse.parallel.user_modules import ModuleFile, find, is_base, is_library
+from rlcourse.sweeps import bytecode
+from rlcourse.sweeps.registrations import registration
+from rlcourse.sweeps.user_modules import ModuleFile, find, is_base, is_library
 
 UNKNOWN = "unknown"  # in place of the hash of a value that cannot be read
 _LOCKS = type(threading.Lock()), type(threading.RLock())

@@ -10,7 +10,7 @@ import gymnasium as gym
 import pytest
 
 from rlcourse.algos import ppo
-from rlcourse.parallel.fingerprint import UNKNOWN, fingerprint
+from rlcourse.sweeps.fingerprint import UNKNOWN, fingerprint
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Overriding environment")
 
@@ -184,7 +184,7 @@ def test_another_process_finds_the_same(tmp_path):
     """It has other addresses, and another order in its sets."""
     found = [taken(case, 1, tmp_path / f"a{n}") for n, case in enumerate(EDITS.values())]
     code = (
-        "from tests.parallel.test_fingerprint import *\n"
+        "from tests.sweeps.test_fingerprint import *\n"
         "print([taken(case, 1, Path.cwd() / f'b{n}') for n, case in enumerate(EDITS.values())])"
     )
     variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "PYTHONHASHSEED": "7"}

@@ -19,9 +19,9 @@ from rlcourse import UsageError
 from rlcourse.algos import ppo
 from rlcourse.cli import main
 from rlcourse.parallel import pool
-from rlcourse.parallel.sweep import sweep as sweep_function
-from rlcourse.parallel.sweep_result import Job
 from rlcourse.runs.weights import to_arrays
+from rlcourse.sweeps.result import Job
+from rlcourse.sweeps.runner import sweep as sweep_function
 from tests.parallel.test_workers import running_workers
 
 TINY = {"steps": 32, "num_envs": 2, "rollout_steps": 16, "hidden": (4,)}
@@ -84,7 +84,7 @@ def in_process(monkeypatch):
             except ArithmeticError as error:
                 yield index, pool.Failed(*pool.Failure.of(error))
 
-    monkeypatch.setattr("rlcourse.parallel.sweep.call_each", call_each)
+    monkeypatch.setattr("rlcourse.sweeps.runner.call_each", call_each)
     monkeypatch.setattr("sys.path", list(sys.path))
     return trained
 
