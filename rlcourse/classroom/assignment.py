@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import tomllib
 import zoneinfo
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ FORMAT = 1
 MAX_BYTES = 1_000_000
 MAX_CASES = 6
 VISIBILITIES = ("after_due_date", "after_published", "visible", "hidden")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _KEYS = "format name roster secret due timezone lessons exercises case late extensions gradescope"
 
 
@@ -157,7 +159,7 @@ def _number(value: Any, key: str) -> float:
 
 
 def _text(value: Any, key: str) -> str:
-    if not (isinstance(value, str) and value.strip() and value.isprintable()):
+    if not (isinstance(value, str) and value.strip()) or _CONTROL.search(value):
         raise UsageError(f'{key} must be a line of text in quotes: {key} = "...".')
     return value.strip()
 

@@ -15,7 +15,7 @@ from rlcourse.course.syllabus import lessons
 # kingada_LATE_123_456_ppo.py, with the user's number and the file's; kingada_123_text.html.
 # Canvas writes names in lower case and numbers without leading zeros. People mostly do not.
 _CANVAS = re.compile(
-    r"(?P<name>[^\W_A-Z]*?)(?:_?(?P<late>LATE)|_(?P<old>late))?"
+    r"(?P<name>[a-z0-9_\x80-\U0010ffff]*?)(?:_?(?P<late>LATE)|_(?P<old>late))?"
     r"(?:_(?P<user>[1-9]\d*)|_?anon_(?P<anonymous>[A-Za-z0-9]{5}))_"
     r"(?:(?P<file>[1-9]\d*)_(?P<rest>.+)|(?P<page>(?:text|link)\.html))"
 )
@@ -127,6 +127,8 @@ class _Sorter:
         else:
             platform, late = "Canvas", bool(found["late"] or found["old"])
             order, rest = int(found["file"] or 0), rest or found["page"]
+            if "_" in name and not late:  # more likely typed, and then no sign of being on time
+                late = None
             if found["anonymous"]:
                 name, number = "", f"anon_{found['anonymous']}"
         label = "_".join(filter(None, (name, number))) or found[0]
@@ -166,7 +168,9 @@ def _exported(name: str) -> re.Match[str] | None:
     # In king_1042_10_sac.ipynb, 10 is the lesson's number and not the file's.
     numbered = tuple(f"_{x.number}_{x.name}" for x in lessons())
     if found and found.re is _CANVAS and found["file"]:
-        return None if f"_{found['file']}_{found['rest']}".startswith(numbered) else found
+        is_typed = "_" in found["name"] and not PurePosixPath(name).suffix  # deep_rl_2027_1_hw/
+        if is_typed or f"_{found['file']}_{found['rest']}".startswith(numbered):
+            return None
     return found
 
 

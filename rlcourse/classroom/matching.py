@@ -61,7 +61,9 @@ class Directory:
         by_number, by_name = self._users.get((platform, number), set()), self._with_name(name)
         fitting = by_number & by_name or by_number | by_name
         if not fitting:
-            return self._stranger(name)
+            way_out = f"If it is a student's, give them {number} in a column Identifier."
+            stranger = self._stranger(name)
+            return stranger._replace(doubt=f"{stranger.doubt} {way_out}") if number else stranger
         if len(fitting) > 1:
             return no_one(fitting)
         (student,) = fitting

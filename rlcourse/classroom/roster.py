@@ -152,7 +152,7 @@ def _numbers(cells: dict[str, str], where: str) -> tuple[str, str, tuple[str, ..
     is_gradebook = "sisloginid" in cells or "sisuserid" in cells  # whose "ID" is Canvas's
     canvas = cells.pop("canvasid", "") or (cells.pop("id", "") if is_gradebook else "")
     identifier = cells.pop("identifier", "")
-    if identifier.isdecimal():  # typed in, and not Moodle's "Participant 7": either platform's
+    if re.fullmatch(r"\d+|anon_\w+", identifier):  # typed in, and not Moodle's "Participant 7"
         canvas = canvas or identifier
     aliases = tuple(_id(text, where) for text in _filled(cells, _IDS))
     return _id(canvas, where), re.sub(r"^\D+", "", identifier), aliases

@@ -67,7 +67,7 @@ def write_starter(folder: Path) -> list[Path]:
     due, extended = (date.today() + timedelta(days) for days in (14, 17))
     for path, text in {
         folder / "roster.csv": "id,name,email\n0042,Sample Student,sample@example.com\n",
-        folder / ".gitignore": "*.secret\nautograder*.zip\nrelease/\ngrades/\n",
+        folder / ".gitignore": "*.secret\nautograder*.zip\nrelease*/\ngrades*/\n",
         assignment: _TEMPLATE.format(format=FORMAT, due=due, extended=extended),
     }.items():
         if not path.exists():

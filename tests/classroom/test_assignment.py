@@ -39,7 +39,7 @@ def test_the_templates_late_rule_needs_a_time_zone_to_be_chosen(course):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_the_file_as_windows_saves_it(course, encoding):
-    course.set(course.settings.replace("Homework", "Übung – é"))
+    course.set(course.settings.replace("Homework", "Übung\xa0– é"))
     clean = read_assignment(Path("class.toml"))
     course.write({"class.toml": course.settings.replace("\n", "\r\n").encode(encoding)})
     assert read_assignment(Path("class.toml")) == clean

@@ -55,6 +55,16 @@ CLASSES = {
         ["a/alphaann_501_1_ppo.py", "a/betaben_502_2_ppo.py", "a/betaben_503_3_ppo.py"],
         [A, B, C],
     ),
+    "a number that was typed in": (
+        "id,identifier\n1,2\n2,anon_x7Y2z\n3,\n",
+        ["a/alphaann_2_1_ppo.py", "a/anon_x7Y2z_2_ppo.py"],
+        [A, B, NONE],
+    ),
+    "an underscore, and an accent as macOS writes it": (
+        "id,name\n1001,Ann Alpha\n1002,Zoë Beta\n",
+        ["a/deep_rl_2027_1_hw/alpha_ann_1002_1_ppo.py", "a/betazoe\u0308_1001_2_ppo.py"],
+        [A, B],
+    ),
     "a group on Canvas": (CANVAS, ["a/teamone_501_1_ppo.py"], [(CHECK, 0), NONE, NONE]),
     "a name with another number": (CANVAS, ["a/alphaann_9_1_ppo.py"], [(CHECK, 0), NONE, NONE]),
     "a known user and a namesake": (

@@ -68,6 +68,7 @@ CLASSES = {
     ),
     "exports in the wrong order": ({f"{FLAGGED}ppo-1.py": OLD, f"{ON_TIME}ppo.py": NEW}, [], CHECK),
     "not Canvas's capitals": ({"a/Zoe_Sample_0042_01_ppo.py": NEW}, [], CHECK),
+    "hardly Canvas's underscore": ({"a/zoe_sample_42_1_ppo.py": NEW}, [], CHECK),
     "not Canvas's zeros": ({"a/samplezoe_0042_1_ppo.py": NEW}, [], CHECK),
     "the later of two times": ({"a/0042/ppo.py": NEW}, [LATE, EARLY], A_DAY),
     "the day first": ({"a/0042/ppo.py": NEW}, ["04/03/2027 20:00", "13/03/2027 20:00"], FREE),
