@@ -63,7 +63,7 @@ def main() -> None:
         with zipfile.ZipFile(folder / "export.zip", "w") as export:
             for n in numbers:
                 text, right = submission(lesson, n)
-                export.writestr(f"number{n}student_{1000 + n}_{n}_{lesson.file}", text)
+                export.writestr(f"number{n}student_{1000 + n}_{n + 1}_{lesson.file}", text)
                 planted.append(right)
 
         assignment = read_assignment(folder / "class.toml")

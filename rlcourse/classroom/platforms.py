@@ -20,6 +20,7 @@ from rlcourse.classroom.roster import Table, fold, read_table
 from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
 
+# Canvas knows these by their order.
 _CANVAS = "student lastname firstname id sisuserid sisloginid integrationid rootaccount section"
 # Not "Feedback comments", where an old or empty cell would replace what was written since.
 _MOODLE = ("Identifier", "Full name", "Grade", "Maximum grade", "Last modified (grade)")
@@ -111,7 +112,7 @@ def _canvas(sheet: Sheet, assignment: Assignment, notes: list[str]) -> _Layout:
     """An assignment's column is headed "Homework 3 (1234)". Without a number, Canvas asks."""
     header = [text.strip() for text in sheet.table.header]
     folded = list(map(fold, header))
-    who = [at for at in range(folded.index("section") + 1) if folded[at] in _CANVAS.split()]
+    who = [folded.index(name) for name in _CANVAS.split() if name in folded]
     titles = (re.fullmatch(r"(.*) \(\d+\)", text) for text in header)
     fitting = [at for at, x in enumerate(titles) if x and _words(x[1]) == _words(assignment.name)]
     if fitting[1:]:
@@ -157,7 +158,7 @@ def _rows_by_id(table: Table, records: list[Record], *, is_roster: bool) -> dict
 
 
 def _points_row(table: Table) -> list[str]:
-    return next((row for row, _ in table.rows if row and fold(row[0]) == "pointspossible"), [])
+    return next((row for row, _ in table.rows if "pointspossible" in map(fold, row)), [])
 
 
 def _words(title: str) -> list[str]:

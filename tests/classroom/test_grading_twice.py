@@ -201,12 +201,12 @@ def test_a_stored_folder_takes_a_late_export(course, format):
     rows, page = stored(course, format), "grades/feedback/0042-sample-student.html"
     for _ in range(2):
         report = grade_file(course, "old/class.toml", "late.zip")
-        assert course.gradebook("old/grades/gradebook.csv")[:2] == rows[:2]
+        assert course.gradebook(report["gradebook"])[:2] == rows[:2]
         assert report["students"][2]["status"] != "no submission"
     if format == 1:  # whose answers cannot be run again
         assert body(f"old/{page}") == body(FIXTURES / "class-1" / page)
-    grade_file(course, "old/class.toml", "submissions")
-    assert course.gradebook("old/grades/gradebook.csv")[:2] == rows[:2]
+    report = grade_file(course, "old/class.toml", "submissions")
+    assert course.gradebook(report["gradebook"])[:2] == rows[:2]
 
 
 def test_format_1_is_not_taken_by_a_second_assignment(course):

@@ -61,6 +61,12 @@ def in_german(text):
     return out.getvalue().encode("utf-8-sig")
 
 
+def backwards(text):
+    out = io.StringIO()
+    csv.writer(out).writerows(row[::-1] for row in csv.reader(io.StringIO(text)))
+    return out.getvalue()
+
+
 def to_canvas(course, sheet, points=10):
     """Since the export, a mark of the other assignment was raised, and one was entered by hand."""
     course.write({"roster.csv": sheet})
@@ -80,8 +86,9 @@ def to_canvas(course, sheet, points=10):
         ("Marks, spring\n\n" + GRADEBOOK).encode("cp1252"),
         GRADEBOOK.replace("SIS User ID,SIS Login ID", "SIS Login ID,Dropped"),
         GRADEBOOK.replace("Homework 1 (", "homework #1 ("),
+        backwards(GRADEBOOK),
     ],
-    ids=["plain", "decimal commas", "saved by Excel", "no SIS ids", "title spelt otherwise"],
+    ids=["plain", "decimal commas", "saved by Excel", "no SIS ids", "other spelling", "reordered"],
 )
 def test_canvas_gets_only_this_assignments_certain_marks(course, sheet):
     scores, asked, notes = to_canvas(course, sheet)
