@@ -174,7 +174,7 @@ def _question_others(records: dict[Student, Record], matches: list[tuple[str, Ma
     labels = defaultdict(list)
     for label, match in matches:
         for student in (match.others | (match.similar & absent)) - {match.student}:
-            labels[student].append(label)
+            if len(labels[student]) < 5 and label not in labels[student]:
+                labels[student].append(label)
     for student, own in labels.items():
-        names = " or ".join(list(dict.fromkeys(own))[:5])
-        records[student].doubts.append(f"The submission {names} could be theirs.")
+        records[student].doubts.append(f"The submission {' or '.join(own)} could be theirs.")

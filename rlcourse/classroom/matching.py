@@ -31,7 +31,13 @@ class Directory:
         self._loose: dict[str, set[Student]] = defaultdict(set)
         self._names: dict[str, set[Student]] = defaultdict(set)
         self._users: dict[tuple[str, str], set[Student]] = defaultdict(set)
+        self._parts: dict[str, set[Student]] = defaultdict(set)  # by each word of their name
+        self._everybody = frozenset(self.students)
+        self._unnamed = frozenset(student for student in self.students if not student.name)
         for student in self.students:
+            for word in _words(student.name.replace("-", " ")):
+                if word[1:] or not word.isascii():  # no initials
+                    self._parts[word].add(student)
             for key in (student.id, *student.aliases):
                 self._exact[key.casefold()].add(student)
                 self._loose[loose(key)].add(student)
@@ -52,7 +58,7 @@ class Directory:
             return no_one(fitting)
         (student,) = fitting
         by_email = any(self._with_id(id) for id in ids if "@" in id)
-        if name and student.name and not (by_name or by_email or _resembles(name, student)):
+        if name and student.name and not (by_name or by_email or student in self._alike(name)):
             return Match(student, f"It was matched by its id, but bears the name {name!r}.")
         return Match(student, by_name=not by_id)
 
@@ -116,9 +122,16 @@ class Directory:
 
     def _stranger(self, name: str) -> Match:
         """Nobody fits. Where no names can be compared it could be anybody, else anybody similar."""
-        unnamed = not any(map(str.isalpha, name))
-        similar = (s for s in self.students if unnamed or not s.name or _resembles(name, s))
-        return Match(None, "It is not on the roster.", similar=frozenset(similar))
+        has_name = any(map(str.isalpha, name))
+        similar = self._unnamed | self._alike(name) if has_name else self._everybody
+        return Match(None, "It is not on the roster.", similar=similar)
+
+    def _alike(self, name: str) -> set[Student]:
+        """Those who share a word with it. Canvas writes a name without its spaces."""
+        text = fold(name)[:100]
+        ends = [text[:1], text[:2], text[-1:], text[-2:]]  # a shorter word could be anywhere
+        within = [text[a:b] for b in range(len(text) + 1) for a in range(b - 2)]
+        return set[Student]().union(*(self._parts.get(word, ()) for word in ends + within))
 
     def _with_id(self, id: str) -> set[Student]:
         return self._exact.get(id.casefold()) or self._loose.get(loose(id), set()) if id else set()
@@ -148,13 +161,3 @@ def _words(name: str) -> list[str]:
 
 def _pieces(label: str) -> list[str]:
     return re.split(r"[\s_,-]+", re.sub(r"\(\d+\)", "", label).strip())[:12]
-
-
-def _resembles(name: str, student: Student) -> bool:
-    """Whether they share a word. Canvas writes a name without its spaces."""
-    folded = fold(name)
-    return any(
-        word in folded if word[2:] else folded.startswith(word) or folded.endswith(word)
-        for word in _words(student.name.replace("-", " "))
-        if word[1:] or not word.isascii()
-    )

@@ -1,5 +1,6 @@
 """Which of a student's files is their answer to a lesson, or to a case."""
 
+import ast
 import functools
 import re
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,7 @@ from rlcourse.classroom.records import Files
 from rlcourse.core.errors import UsageError
 from rlcourse.core.text import decode
 from rlcourse.course.answers import is_attempted
-from rlcourse.course.source import MAX_BYTES, Source, meaning
+from rlcourse.course.source import MAX_BYTES, Source
 from rlcourse.course.syllabus import Exercise, Lesson, lessons
 
 MAX_NOTEBOOK_BYTES = 50 * 10**6
@@ -114,7 +115,7 @@ class Picker:
                 content = exercise_file(code_cells(content), lesson, cells)
             source = Source(re.sub(r"\r\n?", "\n", content.decode()), lesson.file)
             tried = [e.name for e in exercises if is_attempted(source, e)]
-            work = {name: meaning(*source.needed(name)) for name in tried}
+            work = {name: "".join(map(ast.dump, source.needed(name))) for name in tried}
         except Refused as error:
             self._problems[entry] = error.reason
             return None
