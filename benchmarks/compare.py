@@ -18,8 +18,9 @@ from benchmarks.bugs import BUGS
 from rlcourse.debug.compare_bands import Band, find_band, shipped_bands
 from rlcourse.debug.compare_sets import LEVEL, iqm_difference
 from rlcourse.debug.compare_verdict import against_band
+from rlcourse.runs.curve_columns import SB3_WINDOW
 from rlcourse.runs.curve_sets import CurveSet
-from rlcourse.runs.curves import Curve, sampled
+from rlcourse.runs.curves import SINCE_LAST_ROW, Curve, logged_like, sampled
 from rlcourse.runs.statistics import (
     bootstrap_interval,
     interquartile_mean,
@@ -55,7 +56,9 @@ def cut_when_good(curve: Curve, band: Band) -> Curve:
     """A stand-in for `until`: stopped once its returns are 80% of the way up the band's median."""
     median = np.median(band.returns[:, np.isfinite(band.returns).all(0)], axis=0)
     good = sampled([curve], band.at)[0] >= median[0] + 0.8 * (median.max() - median[0])
-    return cut(curve, int(band.at[good][0])) if good.any() else curve
+    if not good.any():
+        return curve
+    return dataclasses.replace(cut(curve, int(band.at[good][0])), stopped="until")
 
 
 def row(*cells: object) -> None:
@@ -90,6 +93,24 @@ def false_alarms(fresh: dict[str, list[Curve]]) -> None:
 
 def _of(counts: list[list[int]]) -> str:
     return ", ".join(f"{some}/{total}" for some, total in counts)
+
+
+def means(names: Sequence[str]) -> None:
+    """Five of a band's seeds, logged as means, against its other seeds."""
+    header("Algorithm", "Single episodes", "Mean of the last 100", "Mean of each tenth of the run")
+    for band in (band for band in shipped_bands() if band.algo in names):
+        cells, curves = [], band.curves()
+        for window, rows in ((1, 0), (SB3_WINDOW, 49), (SINCE_LAST_ROW, 10)):
+            at, rng = np.linspace(0, band.at[-1], rows + 1)[1:], np.random.default_rng(0)
+            logs = logged_like(curves, [Curve("", at, at, 0, window=window)]) if rows else curves
+            alarms = []
+            for _ in range(SETS):
+                mine, rest = np.split(rng.permutation(len(logs)), [5])
+                endings = [band.endings[i] for i in rest]
+                others = dataclasses.replace(band, returns=band.returns[rest], endings=endings)
+                alarms.append(side([logs[i] for i in mine], others) is not None)
+            cells.append(f"{np.mean(alarms):.1%}")
+        row(f"`{band.algo}`", *cells)
 
 
 def planted_bugs(args: argparse.Namespace) -> None:
@@ -134,6 +155,7 @@ def main() -> None:
     args = bands.arguments(__doc__)
     fresh = {a: list(map(Curve.of, bands.correct_runs(a, FRESH_SEEDS, args))) for a in args.algos}
     false_alarms(fresh)
+    means(args.algos)
     planted_bugs(args)
     coverage(args.algos)
 

@@ -5,58 +5,62 @@ from typing import TYPE_CHECKING
 
 import rlcourse
 from rlcourse.cli.arguments import Parser, new_file, path
-from rlcourse.cli.figures import SUFFIXES, save_figure
+from rlcourse.cli.figures import SOURCES, SUFFIXES, add_columns, save_figure
 from rlcourse.core.errors import UsageError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from rlcourse.runs.curves import Curve
     from rlcourse.runs.run import Run
 
 
 def main(argv: list[str]) -> int:
     parser = Parser("plot")
-    parser.add_argument("runs", nargs="+", type=path, help="folders that train or sweep wrote")
-    parser.add_argument("--out", type=path, metavar="FILE", help="default: plot.png in the first")
+    parser.add_argument("runs", nargs="+", type=path, metavar="RUNS", help=SOURCES)
+    words = "default: a new plot.png in the first folder, or here"
+    parser.add_argument("--out", type=path, metavar="FILE", help=words)
     parser.add_argument("--update", type=int, metavar="N", help="draw the inside of this update")
+    add_columns(parser)
     args = parser.read(argv)
+    first = args.runs[0]
+    out = new_file(args.out, (first if first.is_dir() else Path()) / "plot.png", SUFFIXES)
 
-    out = new_file(args.out, args.runs[0] / "plot.png", SUFFIXES)
-    runs = [rlcourse.load(folder) for given in args.runs for folder in _folders(given)]
-    save_figure(_draw(runs, args.update), out)
-    print(f"Saved {out}")
+    from rlcourse.runs.curve_columns import Columns
+    from rlcourse.runs.curve_search import find_by_source
+    from rlcourse.viz.curves import grouped, labelled_below
+
+    columns, notes = Columns(args.x, args.y, args.lengths), list[str]()
+    curves, sources = find_by_source(args.runs, columns, notes)
+    columns.check_found()
+    _check_axes(curves)
+    saved = len(curves) == 1 and curves[0].config
+    figure = _instrument(rlcourse.load(curves[0].name), args.update) if saved else None
+    if figure is None and args.update is not None:
+        raise UsageError("--update needs one run, saved with a KL/ratio trace by rlcourse train.")
+    save_figure(figure or labelled_below(grouped(curves, sources)), out)
+    print(*notes, f"Saved {out}", sep="\n")
     return 0
 
 
-def _folders(given: Path) -> list[Path]:
-    """The runs of a sweep's folder, or else the folder itself."""
-    from rlcourse.parallel.sweep_folder import run_folders
-
-    if (given / "run.json").exists():
-        return [given]
-    folders = run_folders(given)
-    if not folders and (given / "sweep.json").exists():
-        raise UsageError(f"The sweep in {given} has no finished run. Run it again.")
-    return folders or [given]
+def _check_axes(curves: list["Curve"]) -> None:
+    if len(axes := {curve.axis: curve.name for curve in curves}) > 1:
+        counts = ", and ".join(f"{name} counts {axis}" for axis, name in axes.items())
+        raise UsageError(f"{counts}. Name the env steps with --x, or plot them apart.")
 
 
-def _draw(runs: list["Run"], update: int | None) -> "Figure":
+def _instrument(run: "Run", update: int | None) -> "Figure | None":
+    """The run's curve with its trace or its audit, if it has one. Prints their verdict."""
     from rlcourse.debug import target_verdict, trace_verdict
     from rlcourse.runs.targets import stored_audit
     from rlcourse.runs.trace import stored_trace
-    from rlcourse.viz.curves import grouped, learning_curves
     from rlcourse.viz.targets import audited_run_figure
     from rlcourse.viz.trace import run_figure, trace_figure
 
-    trace = stored_trace(runs[0].tables) if len(runs) == 1 else {}
-    if not trace:
-        if update is not None:
-            raise UsageError(
-                "--update needs one run, saved with a KL/ratio trace by rlcourse train."
-            )
-        if len(runs) == 1 and (audit := stored_audit(runs[0].tables)):
-            print(target_verdict.judge(audit))
-            return audited_run_figure(runs[0], audit)
-        return learning_curves(grouped(runs))
-    print(trace_verdict.judge(trace, update))
-    return run_figure(runs[0], trace) if update is None else trace_figure(trace, update)
+    if trace := stored_trace(run.tables):
+        print(trace_verdict.judge(trace, update))
+        return run_figure(run, trace) if update is None else trace_figure(trace, update)
+    if update is None and (audit := stored_audit(run.tables)):
+        print(target_verdict.judge(audit))
+        return audited_run_figure(run, audit)
+    return None

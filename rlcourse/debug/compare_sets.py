@@ -9,8 +9,8 @@ from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
 from rlcourse.debug.compare_verdict import Comparison
 from rlcourse.debug.report import Finding
-from rlcourse.runs.curve_sets import CurveSet
-from rlcourse.runs.curves import checkpoints, differing, sampled
+from rlcourse.runs.curve_sets import CurveSet, long_enough
+from rlcourse.runs.curves import checkpoints, differing, logged_like, sampled
 from rlcourse.runs.statistics import (
     bootstrap_interval,
     interquartile_mean,
@@ -28,10 +28,10 @@ def iqm_difference(a: np.ndarray, b: np.ndarray) -> float:
 
 def against_set(first: CurveSet, second: CurveSet) -> Comparison:
     """The intervals describe, and a rank test decides: it alone keeps its word with few seeds."""
-    if first.env and second.env and first.env != second.env:
-        raise UsageError(
-            f"Returns on {first.env} and on {second.env} cannot be compared. Give runs on one env."
-        )
+    _check_comparable(first, second)
+    needed = min(max(curve.steps for curve in runs.curves) for runs in (first, second))
+    first, second = long_enough(first, needed), long_enough(second, needed)
+    first, second = _averaged_like(first, second), _averaged_like(second, first)
     everything = first.curves + second.curves
     shortest = min(everything, key=lambda curve: curve.steps)
     at = checkpoints(shortest.steps)
@@ -73,11 +73,15 @@ def against_set(first: CurveSet, second: CurveSet) -> Comparison:
         notes.append(("few-seeds", f"With under {FEW} seeds, the intervals are too narrow."))
     if twins := sum(any(np.array_equal(x, y) for y in curves[1]) for x in curves[0]):
         notes.append(("same-runs", f"{twins} of A's curves are in B too, exactly."))
+    if first.factory != second.factory:
+        envs = " and ".join(s.factory or s.env or "unknown" for s in (first, second))
+        notes.append(("other-envs", f"The envs may differ, and with them the returns: {envs}."))
     if shortest.steps < 0.9 * max(curve.steps for curve in everything):
         words = f"All runs are cut to the shortest ({shortest.name}), at step {shortest.steps:,}."
         notes.append(("short", words))
+    kind = "evaluation" if shortest.evaluation else "training"
     return Comparison(
-        f"{labels[0]}. {labels[1]}. A run's score is its mean training return up to step "
+        f"{labels[0]}. {labels[1]}. A run's score is its mean {kind} return up to step "
         f"{at[-1]:,.0f}, and IQM is the interquartile mean of the scores. The rank test gives "
         f"p = {p_value:.2g}.",
         tuple(Finding(kind, words, "note") for kind, words in notes),
@@ -98,7 +102,33 @@ def against_set(first: CurveSet, second: CurveSet) -> Comparison:
             "probability_interval": improvement[1],
             "p_value": p_value,
         },
+        axes=(shortest.axis, shortest.measure),
     )
+
+
+def _check_comparable(first: CurveSet, second: CurveSet) -> None:
+    a, b = first.curves[0], second.curves[0]
+    for one, other in ((first.task, second.task), (a.spaces, b.spaces)):
+        if one and other and one != other:
+            raise UsageError(
+                f"Returns on {one} and on {other} cannot be compared. Give runs on one env."
+            )
+    if a.axis != b.axis:
+        raise UsageError(
+            f"{a.name} counts {a.axis}, and {b.name} counts {b.axis}. Name the env steps with "
+            "--x, or each episode's length with --lengths."
+        )
+    if a.evaluation != b.evaluation or len({a.window, b.window} - {1}) > 1:
+        raise UsageError(
+            f"{a.name} has the {a.measure}, and {b.name} the {b.measure}. Give logs of one kind."
+        )
+
+
+def _averaged_like(runs: CurveSet, other: CurveSet) -> CurveSet:
+    if runs.window != 1 or other.window == 1:
+        return runs
+    note = f"Its episodes are averaged as the other set's are: {other.curves[0].measure}."
+    return CurveSet(logged_like(runs.curves, other.curves), [*runs.notes, note])
 
 
 def _estimate(statistic: Any, *sets: np.ndarray) -> tuple[float, tuple[float, float] | None]:

@@ -9,8 +9,8 @@ from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
 from rlcourse.debug.compare_bands import DECIMALS, Band
 from rlcourse.debug.report import Finding, Report
-from rlcourse.runs.curve_sets import CurveSet
-from rlcourse.runs.curves import Curve, differing, sampled
+from rlcourse.runs.curve_sets import CurveSet, long_enough
+from rlcourse.runs.curves import ENV_STEPS, Curve, differing, sampled
 from rlcourse.runs.statistics import rank_test
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ FALSE_ALARM = 0.01
 LEVEL = FALSE_ALARM / 4  # two scores, each tested on two sides
 MIN_SEEDS = 3  # two seeds below all 24 of a band have p = 1/325, which is above LEVEL
 UNPACED = ("trpo",)  # the others anneal, so their `steps` shapes the whole curve
+WHOLE = 0.95  # of the band's steps
 SCORES = ("whole curve", "last quarter")
 
 
@@ -29,29 +30,37 @@ class Comparison(Report):
     """A `Report` on a set of runs against a band, or against a second set.
 
     Attributes:
-        outcome: "within", "outside" or "too-few"; of two sets, "different", "unclear" or "too-few".
+        outcome: "within", "outside", "too-few", "too-short" or "unlike"; of two sets,
+            "different", "unclear" or "too-few".
         side: Where the first set lies, if it is outside or different.
         labels: Of the two sides. With a band, the second is the band.
         at: The checkpoints that every run reached.
         curves: [seeds, checkpoints] for each side.
         scores: [seeds] for each side: a run's mean training return over the checkpoints.
         numbers: The figures behind the words, as JSON.
+        axes: What `at` counts, and what `curves` measure.
     """
 
-    outcome: Literal["within", "outside", "different", "unclear", "too-few"]
+    outcome: Literal["within", "outside", "different", "unclear", "too-few", "too-short", "unlike"]
     side: Literal["below", "above"] | None
     labels: tuple[str, str]
     at: np.ndarray
     curves: tuple[np.ndarray, np.ndarray]
     scores: tuple[np.ndarray, np.ndarray]
     numbers: dict[str, Any]
+    axes: tuple[str, str]
 
     @property
     def headline(self) -> str:
         """The outcome, in a few words."""
         other = ", with other settings" if self.numbers.get("other_settings") else ""
+        share = self.numbers.get("share", 1)
         return {
-            "within": "Within the band",
+            "within": f"Within the first {share:.0%} of the band"
+            if share < WHOLE
+            else "Within the band",
+            "too-short": "Too few steps to tell",
+            "unlike": "No verdict on evaluation returns",
             "outside": f"Outside the band, {self.side} it{other}",
             "different": f"{'A' if self.side == 'above' else 'B'} scores higher",
             "unclear": "No clear difference",
@@ -70,10 +79,10 @@ class Comparison(Report):
 
         if "iqm" in self.numbers:
             sets = self.labels, self.at, self.curves, self.scores
-            return sets_figure(self.headline, *sets, self.numbers["iqm_intervals"])
+            return sets_figure(self.headline, *sets, self.numbers["iqm_intervals"], self.axes)
         both = [summaries(curves) for curves in self.curves]
         scores = {name: (both[0][name], both[1][name]) for name in SCORES}
-        return band_figure(self.headline, self.labels, self.at, self.curves, scores)
+        return band_figure(self.headline, self.labels, self.at, self.curves, scores, self.axes)
 
 
 def summaries(curves: np.ndarray) -> dict[str, np.ndarray]:
@@ -85,7 +94,15 @@ def summaries(curves: np.ndarray) -> dict[str, np.ndarray]:
 
 def against_band(runs: CurveSet, band: Band) -> Comparison:
     """Rank the runs' scores among the band's, over the steps that all of them cover."""
+    runs = long_enough(runs, band.at[-1])
     shortest = min(runs.curves, key=lambda curve: curve.steps)
+    if shortest.axis != ENV_STEPS:
+        raise UsageError(
+            f"{shortest.name} counts {shortest.axis}, and the band counts env steps. Name those "
+            "with --x, or each episode's length with --lengths. Or compare two sets."
+        )
+    if runs.window != 1:
+        band = band.logged_like(runs.curves)
     mine = sampled(runs.curves, band.at).round(DECIMALS)
     shared = (band.at <= shortest.steps) & np.isfinite(np.vstack([mine, band.returns])).all(0)
     if not shared.any():
@@ -97,12 +114,19 @@ def against_band(runs: CurveSet, band: Band) -> Comparison:
         "above": {name: rank_test(theirs[name], yours[name]) for name in SCORES},
     }
     count, enough = len(mine), len(mine) >= MIN_SEEDS
-    side: Any = next((s for s in p if enough and min(p[s].values()) <= LEVEL), None)
+    unlike, share = shortest.evaluation, float(at[-1] / band.at[-1])
+    side: Any = next((s for s in p if enough and not unlike and min(p[s].values()) <= LEVEL), None)
+    outcome: Any = "outside" if side else "within" if enough else "too-few"
+    if unlike:
+        outcome = "unlike"
+    elif outcome == "within" and share < WHOLE and _idle_would_pass(count, curves[1]):
+        outcome = "too-short"
 
     changed = _changed(runs, band)
     # Runs with other settings are no sample of the band, so that lying below it shows no bug.
     excused = side == "below" and bool(changed)
-    findings = [_meaning(side, count, excused), *_cautions(runs, band, changed, shortest, at)]
+    meaning = _meaning(outcome, side, count, excused)
+    findings = [meaning, *_cautions(runs, band, changed, shortest, at)]
     rows: list[dict[str, object]] = [
         {
             "mean return": name,
@@ -120,8 +144,8 @@ def against_band(runs: CurveSet, band: Band) -> Comparison:
         f"{_where(yours[telling], theirs[telling])}.",
         tuple(findings),
         tuple(rows),
-        checked=enough and not excused,
-        outcome="outside" if side else "within" if enough else "too-few",
+        checked=outcome in ("within", "outside") and not excused,
+        outcome=outcome,
         side=side,
         labels=("your runs", f"{band.algo} on {band.env}"),
         at=at,
@@ -134,8 +158,18 @@ def against_band(runs: CurveSet, band: Band) -> Comparison:
             "level": LEVEL,
             "seeds_needed": MIN_SEEDS,
             "other_settings": changed,
+            "share": share,
         },
+        axes=(ENV_STEPS, "evaluation against training returns")
+        if unlike
+        else (ENV_STEPS, shortest.measure),
     )
+
+
+def _idle_would_pass(count: int, band: np.ndarray) -> bool:
+    """Whether runs that stay where the band [seeds, checkpoints] begins would be within it."""
+    idle = np.full(count, np.median(band[:, 0]))
+    return all(rank_test(idle, scores) > LEVEL for scores in summaries(band).values())
 
 
 def _no_overlap(curves: list[Curve], band: Band) -> UsageError:
@@ -159,7 +193,13 @@ def _changed(runs: CurveSet, band: Band) -> dict[str, list[Any]]:
     return {name: [runs.config[name], band.config[name]] for name in names}
 
 
-def _meaning(side: str | None, count: int, excused: bool) -> Finding:
+def _meaning(outcome: str, side: str | None, count: int, excused: bool) -> Finding:
+    if outcome == "unlike":
+        words = "The band is of training episodes, which explore, and evaluations do not. Give the "
+        return Finding("unlike", words + "runs' training logs, or two sets of evaluations.", "note")
+    if outcome == "too-short":
+        words = "So early, runs that learn nothing are within the band too. Train longer."
+        return Finding("too-short", words, "note")
     if count < MIN_SEEDS:
         words = f"It takes {MIN_SEEDS} seeds, and 5 are better. Train {MIN_SEEDS - count} more."
         return Finding("too-few-seeds", words, "note")
@@ -191,7 +231,10 @@ def _cautions(
         words = "A CSV holds no settings. The band is of this course's tuned defaults, and with "
         words += "another library's settings, correct code can lie outside it."
         notes.append(("unknown-settings", words))
-    if (share := at[-1] / band.at[-1]) < 0.95:
+    if runs.window != 1:
+        words = f"Each value is taken for a {shortest.measure}. The band is averaged likewise."
+        notes.append(("means", words))
+    if (share := at[-1] / band.at[-1]) < WHOLE:
         words = f"The shortest run ({shortest.name}) ends at step {shortest.steps:,}, so only the "
         notes.append(("short", words + f"first {share:.0%} of the band is compared."))
     elif shortest.steps > 1.1 * at[-1]:

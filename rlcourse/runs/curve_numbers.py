@@ -26,6 +26,8 @@ def read_numbers(
 
     Raises UsageError, with the line, for a cell that is no number or that could be two.
     """
+    if delimiter == "," and (plain := _plain(columns)):
+        return plain
     readings = {}
     for role, cells in columns.items():
         tried = {mark: _read(cells, mark, role in _WHOLE) for mark in _FORMS}
@@ -51,6 +53,18 @@ def read_numbers(
                     "without thousands separators."
                 )
         numbers[role] = first
+    return numbers
+
+
+def _plain(columns: Mapping[str, Sequence[str]]) -> dict[str, np.ndarray]:
+    """The quick way, for numbers as programs write them. Empty if any needs a closer look."""
+    try:
+        numbers = {role: np.array(cells, dtype=float) for role, cells in columns.items()}
+    except ValueError:
+        return {}
+    for role, x in numbers.items():
+        if not (abs(x) < 1e18).all() or (role in _WHOLE and ((x < 0) | (x % 1 > 0)).any()):
+            return {}
     return numbers
 
 

@@ -1,22 +1,20 @@
-"""From whatever the user names to one set of curves that differ in nothing but their seeds."""
+"""One set of curves, which differ in nothing but their seeds."""
 
-import glob
-import json
-import os
+import dataclasses
 import statistics
-from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
-from rlcourse.runs.curve_files import MAX_RUNS, read_files
-from rlcourse.runs.curves import Curve, differing
-from rlcourse.runs.run import FINISHED, Run
+from rlcourse.runs.curve_columns import Columns
+from rlcourse.runs.curve_search import find_curves
+from rlcourse.runs.curve_tables import MAX_RUNS
+from rlcourse.runs.curves import UNRECORDED, Curve, differing
+from rlcourse.runs.run import FINISHED
 
-SHEETS = (".csv", ".tsv")
+VARIED = 5  # different returns, from which on two seeds do not have one curve by chance
 
 
 class CurveSet(NamedTuple):
@@ -34,118 +32,76 @@ class CurveSet(NamedTuple):
         return next((curve.env for curve in self.curves if curve.env), None)
 
     @property
+    def factory(self) -> str | None:
+        return next((c.factory for c in self.curves if c.factory not in (None, UNRECORDED)), None)
+
+    @property
+    def task(self) -> str | None:
+        """The env's id, or the id or class of what the factory made."""
+        return self.factory.partition(" from ")[0] if self.factory else self.env
+
+    @property
     def config(self) -> dict[str, Any]:
         return next((curve.config for curve in self.curves if curve.config), {})
 
+    @property
+    def window(self) -> int | None:
+        return self.curves[0].window
 
-def gather(source: Any) -> CurveSet:
+    def with_window(self, window: int) -> "CurveSet":
+        return CurveSet([dataclasses.replace(c, window=window) for c in self.curves], self.notes)
+
+
+def gather(source: Any, columns: Columns | None = None) -> CurveSet:
     """Read a Run, a path, a glob pattern, anything with `.runs`, or a list of those."""
     notes: list[str] = []
-    found = list(_found(source, notes))
-    paths = list({p.resolve(): p for p in found if isinstance(p, Path)}.values())
-    if repeats := sum(isinstance(p, Path) for p in found) - len(paths):
-        notes.append(f"{repeats} of the paths repeat another. Each counts once.")
-    folders = [path for path in paths if path.is_dir()]
-    _check_count(len(folders))
-    curves = [curve for curve in found if isinstance(curve, Curve)]
-    curves += [Curve.of(Run.load(folder), str(folder)) for folder in folders]
-    curves += read_files([path for path in paths if path not in folders], notes)
-    _check_count(len(curves))
+    curves = find_curves(source, columns or Columns(), notes)
+    if 0 < len(tests := [curve for curve in curves if curve.evaluation]) < len(curves):
+        notes.append(f"Passed over, as evaluations: {listed((c.name for c in tests), 3)}.")
+        curves = [curve for curve in curves if not curve.evaluation]
+    if len(curves) > MAX_RUNS:
+        raise UsageError(
+            f"A set may have {MAX_RUNS} runs, and this one has {len(curves):,}. Give fewer."
+        )
     if not curves:
         raise UsageError(" ".join(["There are no runs to compare.", *notes[:1]]))
-    _check_alike(curves)
-    curves = _long_enough(_distinct(curves, notes), notes)
+    if any(len(curve.step) for curve in curves):
+        if empty := [curve.name for curve in curves if not len(curve.step)]:
+            notes.append(f"Left out, as no episode ended in them: {listed(empty, 3)}.")
+        curves = [curve for curve in curves if len(curve.step)]
+    else:
+        raise UsageError(f"No episode ended in {curves[0].name}. Train longer.")
     for curve in curves:
-        if not len(curve.step):
-            raise UsageError(f"No episode ended in {curve.name}. Train longer, or leave it out.")
         if not np.isfinite(curve.returns).all():
             raise UsageError(f"{curve.name} has a return that is not finite. Leave it out.")
-    return CurveSet(curves, notes)
+    unsaid = [curve for curve in curves if curve.window is None]
+    if {curve.window for curve in curves} == {1, None} and zigzag(unsaid):
+        curves = CurveSet(curves, notes).with_window(1).curves
+    _check_alike(curves)
+    return CurveSet(_distinct(curves, notes), notes)
 
 
-def _found(source: Any, notes: list[str]) -> Iterator[Curve | Path]:
-    """Curves, the folders of saved runs, and CSV files."""
-    if isinstance(source, Curve):
-        yield source
-    elif isinstance(source, Run):
-        yield Curve.of(source)
-    elif isinstance(source, str | os.PathLike):
-        yield from _at(Path(source).expanduser(), notes)
-    elif hasattr(source, "runs"):
-        notes += _missing([job.status for job in getattr(source, "jobs", ())], "the sweep")
-        yield from _found(list(source.runs), notes)
-    elif isinstance(source, Iterable) and not isinstance(source, dict | bytes):
-        items = list(source)
-        for item in items:
-            if not (len(items) > 1 and isinstance(item, str | Path) and _beside_runs(Path(item))):
-                yield from _found(item, notes)
-            elif Path(item).name == "sweep.json":
-                notes += _missing(_states(Path(item)), str(Path(item).parent))
-    else:
-        raise UsageError(
-            f"Give runs, paths or a sweep's result to compare, not {type(source).__name__}."
-        )
+def zigzag(curves: list[Curve]) -> bool:
+    """Whether a fall tends to follow a rise: so it is with episodes, and not with a running mean.
 
-
-def _beside_runs(path: Path) -> bool:
-    """What a pattern such as runs/* picks up on the way: pictures, and a sweep's own record."""
-    return path.suffix.lower() in (".json", ".png", ".svg", ".pdf", ".gif") and path.is_file()
-
-
-def _at(path: Path, notes: list[str]) -> Iterator[Curve | Path]:
-    if path.is_file() or (path / "run.json").is_file():
-        yield path
-    elif path.is_dir():
-        below = sorted(p for p in path.iterdir() if p.is_dir() and not p.name.startswith("."))
-        runs = [folder for folder in below if (folder / "run.json").is_file()]
-        if (path / "sweep.json").is_file():
-            notes += _missing(_states(path / "sweep.json"), str(path))
-            yield from runs
-        elif inside := runs or _sheets(path) or [p for folder in below for p in _sheets(folder)]:
-            yield from inside
-        else:
-            raise UsageError(f"{path} holds no runs and no CSV files. Give the folder that does.")
-    elif matches := sorted(glob.glob(str(path))):  # noqa: PTH207 (the pattern may be absolute)
-        yield from _found([match for match in matches if Path(match).exists()], notes)
-    else:
-        raise UsageError(f"{path} does not exist. Give a run, a folder of runs, or a CSV file.")
-
-
-def _sheets(folder: Path) -> list[Path]:
-    """A folder's CSV files. Beside monitor files, the rest are other logs of the same run."""
-    if (folder / "run.json").is_file():
-        return []
-    files = sorted(p for p in folder.iterdir() if p.suffix.lower() in SHEETS and p.is_file())
-    files = [path for path in files if not path.name.startswith(".")]
-    return [path for path in files if path.name.lower().endswith("monitor.csv")] or files
-
-
-def _states(path: Path) -> list[str]:
-    try:
-        return [job["status"] for job in json.loads(path.read_bytes())["jobs"].values()]
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise UsageError(f"{path} is damaged. Give the runs beside it instead.") from error
-
-
-def _missing(states: list[str], where: str) -> Iterator[str]:
-    """What became of a sweep's jobs that left no run."""
-    of = f"of the {len(states)} runs in {where}"
-    if count := states.count("failed"):
-        yield f"{count} {of} failed. Leaving those out flatters the rest: read their errors."
-    if count := states.count("waiting"):
-        yield f"{count} {of} did not finish. Run the sweep again to resume it."
-
-
-def _check_count(count: int) -> None:
-    if count > MAX_RUNS:
-        raise UsageError(f"A set may have {MAX_RUNS} runs, and this one has {count:,}. Give fewer.")
+    For independent values, two changes in a row have opposite signs two times in three.
+    """
+    changes = [np.sign(np.diff(curve.returns)) for curve in curves]
+    turns = np.concatenate([[], *(signs[1:] * signs[:-1] for signs in changes)])
+    return bool(np.count_nonzero(turns) >= 100 and (turns[turns != 0] < 0).mean() > 0.6)
 
 
 def _check_alike(curves: list[Curve]) -> None:
     configs = [curve.config for curve in curves if curve.config]
+    envs = [env for curve in curves if (env := curve.env or curve.factory)]
+    if any(curve.factory not in (None, UNRECORDED) for curve in curves):
+        envs = [env for env in envs if env != UNRECORDED]  # for those, the spaces must do
     values = {
         "algorithm": [curve.algo for curve in curves if curve.algo],
-        "env": [curve.env for curve in curves if curve.env],
+        "env": envs,
+        "spaces": [curve.spaces for curve in curves if curve.spaces],
+        "what they measure": [curve.measure for curve in curves],
+        "what they count": [curve.axis for curve in curves if len(curve.step) > 1],
     }
     for config in configs:
         for name in differing(configs[0], config):
@@ -163,11 +119,12 @@ def _distinct(curves: list[Curve], notes: list[str]) -> list[Curve]:
     kept: list[Curve] = []
     repeats = []
     for curve in sorted(curves, key=lambda curve: -curve.steps):
+        # Seeds that are stuck, or perfect from the start, have the same curve and are no copies.
+        telling = len(np.unique(curve.returns)) >= VARIED
         for other in kept:
             same_seed = curve.seed is not None and curve.seed == other.seed
-            # On an easy task, two seeds can have the same curve by chance.
-            if same_seed or None in (curve.seed, other.seed):
-                if _begins(other, curve) and (same_seed or len(curve.step)):
+            if same_seed or (telling and None in (curve.seed, other.seed)):
+                if _begins(other, curve):
                     repeats.append(curve.name)
                     break
                 if same_seed:
@@ -189,15 +146,28 @@ def _begins(longer: Curve, curve: Curve) -> bool:
     )
 
 
-def _long_enough(curves: list[Curve], notes: list[str]) -> list[Curve]:
-    """Every run is cut to the shortest, so one that broke off early would waste the others."""
-    broken = [curve for curve in curves if curve.stopped not in FINISHED]
-    half = statistics.median(curve.steps for curve in curves) / 2
-    early = [curve for curve in broken if curve.steps < half]
-    for some, fate in ((early, "Left out"), ([c for c in broken if c not in early], "Kept")):
-        if some:
-            names = (f"{c.name} ({c.stopped} at step {c.steps:,})" for c in some)
-            notes.append(f"{fate}, unfinished: {listed(names, 3)}.")
-    if any(curve.stopped == "until" for curve in curves):
+def long_enough(runs: CurveSet, needed: float) -> CurveSet:
+    """Every run is cut to the shortest, so one that broke off early would waste the others.
+
+    Steps beyond `needed` are not compared, so they do not make the other runs short.
+    """
+    lengths = sorted((min(curve.steps, needed) for curve in runs.curves), reverse=True)
+    # Three runs of one length show what was planned. Otherwise, lengths may vary by design.
+    planned = [a for a, b in zip(lengths, lengths[2:], strict=False) if b >= 0.95 * a]
+    least = max([statistics.median_high(lengths) / 2, *(0.9 * steps for steps in planned)])
+    # `until` stops the best runs first, so that the others are no fair sample without them.
+    short = [c for c in runs.curves if c.steps < least and c.stopped != "until"]
+    kept = [curve for curve in runs.curves if curve not in short]
+    notes = list(runs.notes)
+    if short:
+        names = (f"{curve.name} (ends at step {curve.steps:,})" for curve in short)
+        notes.append(
+            f"Left out, as shorter than the rest: {listed(names, 3)}. A run that broke off for "
+            "doing badly flatters the others by its absence."
+        )
+    if broken := [curve for curve in kept if curve.stopped not in FINISHED]:
+        names = (f"{c.name} ({c.stopped} at step {c.steps:,})" for c in broken)
+        notes.append(f"Kept, unfinished: {listed(names, 3)}.")
+    if any(curve.stopped == "until" for curve in kept):
         notes.append("`until` stops a run when it does well, which flatters it a little.")
-    return [curve for curve in curves if curve not in early]
+    return CurveSet(kept, notes)

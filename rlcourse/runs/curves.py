@@ -1,5 +1,6 @@
 """A learning curve from any source, and the one way in which all of them are summarised."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
@@ -12,16 +13,24 @@ if TYPE_CHECKING:
 CHECKPOINTS = 50
 # Settings that choose the seed, the machine or when to stop, and leave the learning as it is.
 INCIDENTAL = ("env", "seed", "device", "until", "eval_every", "backend", "address")
+SINCE_LAST_ROW = 0  # as a window: each value is the mean of the episodes since the one before
+ENV_STEPS, ROWS = "env steps", "episodes or log entries"
+UNRECORDED = "a custom env"  # the factory of a run that does not name it
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """One run's training returns. What a file does not say is None, or empty.
+    """One run's returns. What a file does not say is None, or empty.
 
     Attributes:
         step: [E], ascending: the env steps of the whole run when each episode ended.
         returns: [E]
         steps: How far the run went.
+        factory: What made the env, if no id did.
+        spaces: The env's, as text. They part factories that a run does not name.
+        window: How many episodes each of `returns` is the mean of, or SINCE_LAST_ROW.
+        evaluation: Whether the returns are from evaluation, and not from training.
+        axis: What `step` counts.
     """
 
     name: str
@@ -33,15 +42,37 @@ class Curve:
     seed: str | None = None
     config: dict[str, Any] = field(default_factory=dict)
     stopped: str = "steps"
+    factory: str | None = None
+    spaces: str | None = None
+    window: int | None = 1
+    evaluation: bool = False
+    axis: str = ENV_STEPS
 
     @classmethod
     def of(cls, run: "Run", name: str | None = None) -> Self:
         episodes, config, seed = run.tables["episodes"], run.config, str(run.config["seed"])
         order = np.argsort(episodes["step"], kind="stable")
-        curve = episodes["step"][order], episodes["return"][order], run.steps
-        return cls(
-            name or f"seed {seed}", *curve, run.algo, config["env"], seed, config, run.stopped
+        points = episodes["step"][order], episodes["return"][order], run.steps
+        curve = cls(
+            name or f"seed {seed}", *points, run.algo, config["env"], seed, config, run.stopped
         )
+        if config["env"]:
+            return curve
+        members = getattr(run.agent, "agents", [run.agent])
+        spaces = "; ".join(f"{a.obs_dim} inputs, {a.action_space}" for a in members)
+        return dataclasses.replace(curve, factory=run.factory or UNRECORDED, spaces=spaces)
+
+    @property
+    def measure(self) -> str:
+        """What the returns are, in words."""
+        if self.evaluation:
+            return "return of evaluation episodes"
+        words = {
+            None: "logged return",
+            1: "return of training episodes",
+            SINCE_LAST_ROW: "mean return between log entries",
+        }
+        return words.get(self.window, f"mean return of the last {self.window} episodes")
 
 
 def checkpoints(steps: int) -> np.ndarray:
@@ -63,6 +94,24 @@ def sampled(curves: Sequence[Curve], at: np.ndarray) -> np.ndarray:
                 row[k:] = curve.returns[start:end].mean()
             start = end
     return values
+
+
+def logged_like(curves: Sequence[Curve], logs: Sequence[Curve]) -> list[Curve]:
+    """Curves of single episodes, as the loggers that wrote the means in `logs` would have.
+
+    A mean lags behind the episodes, so only another mean can be held against it.
+    """
+    relogged = []
+    for number, curve in enumerate(curves):
+        log = logs[number % len(logs)]
+        end = np.searchsorted(curve.step, log.step, "right")
+        start = np.maximum(end - log.window, 0) if log.window else np.append(0, end[:-1])
+        kept = (end > start) & (log.step <= curve.steps)
+        total, start, end = np.append(0, curve.returns.cumsum()), start[kept], end[kept]
+        means = (total[end] - total[start]) / (end - start)
+        changes: dict[str, Any] = {"step": log.step[kept], "returns": means, "window": log.window}
+        relogged.append(dataclasses.replace(curve, **changes))
+    return relogged
 
 
 def differing(a: dict[str, Any], b: dict[str, Any]) -> list[str]:

@@ -16,7 +16,12 @@ Pair = tuple[np.ndarray, np.ndarray]
 
 
 def band_figure(
-    title: str, labels: tuple[str, str], at: np.ndarray, curves: Pair, scores: Mapping[str, Pair]
+    title: str,
+    labels: tuple[str, str],
+    at: np.ndarray,
+    curves: Pair,
+    scores: Mapping[str, Pair],
+    axes: tuple[str, str],
 ) -> Figure:
     """curves: [seeds, checkpoints], and each of scores: [seeds], for the runs and the band."""
     alt = f"{title}. Learning curves over the band of {labels[1]}, and each seed's scores."
@@ -27,7 +32,7 @@ def band_figure(
     ax.fill_between(at, lower, upper, color=GREY, alpha=0.3, lw=0, label="their middle half")
     ax.plot(at, median, "--", color=GREY, label="their median")
     _lines(ax, at, runs, f"{labels[0]} ({len(runs)})", color=BLUE, lw=1.3)
-    ax.set_title(literal(f"{labels[1]}\n{title}"))
+    ax.set(title=literal(f"{labels[1]}\n{title}"), xlabel=axes[0], ylabel=axes[1])
     for panel, (name, pair) in zip(panels, scores.items(), strict=True):
         _dots(panel, pair, ("yours", "band"), (BLUE, GREY))
         panel.set_title(f"mean of the\n{name}", fontsize="medium")
@@ -42,6 +47,7 @@ def sets_figure(
     curves: Pair,
     scores: Pair,
     intervals: Sequence[tuple[float, float] | None],
+    axes: tuple[str, str],
 ) -> Figure:
     """For each set, curves: [seeds, checkpoints], scores: [seeds], and their IQM's interval."""
     alt = f"{title}. The learning curves of two sets of runs, and each seed's score."
@@ -54,7 +60,7 @@ def sets_figure(
         panel.plot(k + 0.3, interquartile_mean(scores[k]), "D", color="black", ms=5)
         if interval := intervals[k]:
             panel.plot([k + 0.3] * 2, interval, "_-", color="black")
-    ax.set_title(title)
+    ax.set(title=title, xlabel=axes[0], ylabel=axes[1])
     _dots(panel, scores, ("A", "B"), (BLUE, RED))
     panel.set_title("each seed, and the IQM\nwith its 95% interval", fontsize="medium")
     panel.set_ylabel("mean of the whole curve")
@@ -66,7 +72,6 @@ def sets_figure(
 def _lines(ax: Axes, at: np.ndarray, curves: np.ndarray, label: str | None, **style: Any) -> None:
     lines = ax.plot(at, curves.T, marker="o" if len(at) == 1 else "", **style)
     lines[0].set_label(label)
-    ax.set(xlabel="env steps", ylabel="return of training episodes")
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 

@@ -61,7 +61,17 @@ def test_a_band_survives_its_text(short_runs):
     stored = json.loads(band.text({}))
     assert stored["seeds"] == [0, 1, 2] and stored["config"]["steps"] == 6000
     assert np.isnan(band.returns).any()
+    assert sum(stored["endings"][0][1::3]) == len(short_runs[0].tables["episodes"]["step"])
     np.testing.assert_array_equal(np.array(stored["returns"], float), band.returns)
+
+
+@pytest.mark.parametrize("band", shipped_bands(), ids=lambda band: band.algo)
+def test_a_bands_episodes_give_its_checkpoints(band):
+    again = sampled(band.curves(), band.at)
+    if band.algo == "a3c":  # its workers race, so its episodes may be from a second run of a seed
+        assert stats.mannwhitneyu(again.mean(1), band.returns.mean(1)).pvalue > 0.01
+    else:
+        np.testing.assert_allclose(again, band.returns, atol=0.101)
 
 
 def test_the_measured_bugs_still_fit_their_algorithms():
@@ -138,9 +148,13 @@ def test_other_settings_are_named_and_no_bug_is_claimed():
 
 def test_unfinished_runs_are_cut_or_left_out():
     *whole, last = like_band(range(4))
-    for steps, end, words in ((70_000, 70_000, "Kept"), (9_000, 100_000, "Left out")):
-        result = compare([*whole, dataclasses.replace(cut(last, steps), stopped="interrupted")])
-        assert result.at[-1] == end and f"{words}, unfinished: run 3" in result.verdict
+    for others, steps, end, words in (
+        (whole[:2], 70_000, 70_000, "Kept, unfinished"),
+        (whole[:2], 9_000, 100_000, "Left out, as shorter than the rest"),
+        (whole, 70_000, 100_000, "Left out, as shorter than the rest"),
+    ):
+        result = compare([*others, dataclasses.replace(cut(last, steps), stopped="interrupted")])
+        assert result.at[-1] == end and f"{words}: run 3" in result.verdict
     # Leaving out a run for having done well early would hold the rest against a fair band.
     assert compare([*whole, dataclasses.replace(cut(last, 9_000), stopped="until")]).at[-1] == 8000
 
@@ -174,7 +188,7 @@ def test_a_seed_counts_once(short_runs):
         (like_band([0]), {"other": dataclasses.replace(*like_band([1]), env="X")}, "one env"),
         ([], {}, "no runs"),
         ([1.5], {}, "not float"),
-        ("nowhere*", {}, "does not exist"),
+        ("nowhere*", {}, "not a folder or a file"),
         (".", {}, "holds no runs"),
     ],
 )

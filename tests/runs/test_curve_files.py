@@ -55,7 +55,7 @@ def test_the_files_of_one_vector_env_are_one_run():
     for source in ("logs", "logs/a", "logs/a/*.monitor.csv"):
         found = gather(source)
         assert [points(curve) for curve in found.curves] == [expected]
-        assert "one run" in found.notes[0]
+        assert "one run" in found.notes[-1]
 
 
 def test_numbered_files_from_different_times_are_seeds():
@@ -94,6 +94,7 @@ def test_a_monitor_file_after_a_spreadsheet():
         "Résumé of my run,\n\n".encode("cp1252") + PLAIN.encode() + b",\n",
         PLAIN.replace("step,return", ' "Global Step" , "Episodic_Return" '),
         "Wall time,Step,Value\n1.5,200,-1180.75\n2.5,1600,-640\n3.5,12000,-12.5\n",
+        "Wall time,Step,Value,Note\n1,200,-1180.75,a\n2,1600,-640\n3,12000,-12.5\nTotal,13800,0\n",
         "rollout/ep_rew_mean,time/total_timesteps\n-1180.75,200\n,900\n-640,1600\n-12.5,12000\n",
         "step,return\n12000,-12.5\n200,-1180.75\n1.6e3,\u2212640\n",
         'step,return\n200,"-1,180.75"\n"1,600",-640\n"12,000",-12.5\n',
@@ -116,11 +117,6 @@ def test_a_seed_column_holds_several_runs():
     assert (a.seed, points(a), b.seed, points(b)) == ("1", [(10, 3), (20, 4)], "2", [(10, 5)])
 
 
-def test_runs_pasted_together_without_a_seed_column_are_mentioned():
-    read("step,return\n10,1\n20,2\n10,3\n20,4\n")
-    assert "column named seed" in gather("log.csv").notes[0]
-
-
 @pytest.mark.parametrize(
     ("content", "words"),
     [
@@ -135,11 +131,20 @@ def test_runs_pasted_together_without_a_seed_column_are_mentioned():
         ("r,l,t\n#DIV/0!,9,1\n", "line 2"),
         ("step,return,return\n1,2,3\n", "several columns"),
         ("algo,seed,step,return\nppo,0,1,2\na2c,1,1,3\n", "differ in algorithm"),
-        ("episode,return\n1,2\n", "no header"),
+        ("episode,return\n1,2\n", "no known column of env steps.*'episode', 'return'.*--x"),
+        ("it,gain\n1,2\n", "no known format.*'it', 'gain'.*--y"),
+        ("step,loss,value\n1,2,3\n", "no known format"),
+        ("step,global_step,return\n1,2,3\n", "several columns of steps"),
+        ("step,return\n10,1\n20,2\n10,3\n20,4\n", "line 4.*20 to 10.*column named seed"),
+        ("steps,reward\n200,-1\n200,-2\n200,-3\n", "200 to 200.*--lengths 'steps'"),
+        ("step,reward\n9,9\n9,9\n10,10\n10,10\n500,500\n", "--lengths 'step'"),
+        ("steps,reward\n900,1\n400,2\n700,3\n300,4\n", "--lengths 'steps'"),
+        ("step,return,tag\n5,1,loss\n5,2,entropy\n", "mixes 'entropy', 'loss'"),
+        ("env,step,return\nA-v0,5,1\nB-v0,5,2\n", "differ in env"),
         ("seed,step,return\n0,1,2\n,2,3\n1,1,2\n,2,4\n", "line 3: the seed is empty"),
         (b"PK\x03\x04\x14\x00", "Save the sheet as a CSV"),
         ("", "no header"),
-        (bytes(range(256)), "no header"),
+        (bytes(range(256)), "as text|no header"),
         ("step,return\n", "No episode"),
         ("seed,step,return\n" + "".join(f"{n},1,{n}\n" for n in range(201)), "201 runs"),
     ],
@@ -153,5 +158,6 @@ def test_what_cannot_be_read_is_refused_with_its_cause(content, words):
 def test_a_huge_file_is_refused_unread():
     with Path("big.csv").open("wb") as file:
         file.truncate(curve_files.MAX_BYTES + 1)
-    with pytest.raises(UsageError, match="20 MB"):
+    with pytest.raises(UsageError, match="50 MB") as refusal:
         gather("big.csv")
+    assert "tenth" not in str(refusal.value)  # a monitor's steps are the sum of all its rows
