@@ -171,7 +171,7 @@ def _judge_lateness(
 def _question_others(records: dict[Student, Record], matches: list[tuple[str, Match]]) -> None:
     """A student's mark is not certain while a submission that could be theirs is not counted."""
     absent = {student for student, record in records.items() if not record.submitted}
-    labels = defaultdict(list)
+    labels: dict[Student, list[str]] = defaultdict(list)
     for label, match in matches:
         for student in (match.others | (match.similar & absent)) - {match.student}:
             if len(labels[student]) < 5 and label not in labels[student]:
