@@ -66,6 +66,8 @@ class Shadow:
         import torch
 
         self._wrap(torch.serialization, "_open_zipfile_writer", name_or_buffer=_overwrite)
+        for kind in (torch.jit.ScriptModule, torch.jit._script.RecursiveScriptModule):
+            self._wrap(kind, "save", module=None, f=_overwrite)
         self._wrap(safetensors, "serialize_file", tensor_dict=None, filename=_overwrite)
         self._wrap(safetensors, "safe_open", filename=Copy.read)
         for module in (sqlite3, sqlite3.dbapi2):

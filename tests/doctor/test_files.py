@@ -76,8 +76,8 @@ def test_files_that_are_too_large_to_copy(tmp_path, monkeypatch, confined):
     np.save(tmp_path / "a.npy", np.arange(3))
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["steps"] = 7
-    lay_out(tmp_path, "a.pt")
-    for name in ("a.npy", "a.h5", "a.pt"):
+    lay_out(tmp_path, "a.pt", "a.jit")
+    for name in ("a.npy", "a.h5", "a.pt", "a.jit"):
         os.truncate(tmp_path / name, copies.MAX_BYTES + 1)
     text = f"""
         assert np.load("a.npy", mmap_mode="r")[2] == 2
@@ -95,6 +95,7 @@ def test_files_that_are_too_large_to_copy(tmp_path, monkeypatch, confined):
         torch.save(one, "old.pt")
         assert torch.load("old.pt").item() == 1
         safetensors.torch.save_file({{"w": one}}, "a.npy")
+        torch.jit.script(torch.nn.Linear(1, 1)).save("a.jit")
     """
     report = examined(tmp_path, tmp_path / "train.py", text)
     assert report.stopped == "finished", report
