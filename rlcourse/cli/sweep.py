@@ -10,7 +10,7 @@ from typing import Any, Literal, get_origin
 
 from rlcourse import algos
 from rlcourse.cli.arguments import Parser, add_settings, find_envs_here, number, path
-from rlcourse.cli.train import config_named_in, expect_workers
+from rlcourse.cli.train import config_named_in
 from rlcourse.core.errors import UsageError, unknown
 from rlcourse.core.settings import EnvSource, Settings
 from rlcourse.sweeps.sweep import sweep
@@ -19,7 +19,6 @@ _BOOLS = {"true": True, "false": False}
 
 
 def main(argv: list[str]) -> int:
-    expect_workers(argv)
     config = config_named_in(argv)
     settings = vars(_parser(config).read(argv))
     algo, as_json = algos.known_name(settings.pop("algo")), settings.pop("json")

@@ -13,18 +13,12 @@ from rlcourse.cli.eval import navigation_figures
 from rlcourse.core.errors import UsageError, WorkerError
 from rlcourse.core.files import unused_name
 from rlcourse.core.settings import Settings
-from rlcourse.parallel.starting import start_server_early
 
 if TYPE_CHECKING:
     from rlcourse.runs.run import Run
 
-# Spelled out, since reading an algorithm's settings would import torch.
-_WITH_WORKERS = {"a3c", "nav-a3c", "gail", "--workers"}
-
 
 def main(argv: list[str]) -> int:
-    if any(word.lower().split("=")[0] in _WITH_WORKERS for word in argv):
-        expect_workers(argv)
     settings = vars(_parser(config_named_in(argv)).read(argv))
     algo, out, as_json = (settings.pop(name) for name in ("algo", "out", "json"))
     module = algos.module_of(algo)
@@ -75,12 +69,6 @@ def main(argv: list[str]) -> int:
             )
         print(f"Saved to {folder}, for rlcourse plot, play and eval.")
     return 0
-
-
-def expect_workers(argv: list[str]) -> None:
-    """A guess, as parsing the flags needs torch. A wrong one costs only time."""
-    if not any(word.startswith(("-h", "--help", "--backend")) for word in argv):
-        start_server_early()
 
 
 def config_named_in(argv: list[str]) -> type[Settings]:

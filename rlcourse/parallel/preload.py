@@ -1,16 +1,18 @@
-"""Sets up the fork server of `starting.py`, which can be told only to import a module."""
+"""What the fork server imports once, so that its workers need not.
 
-import atexit
+Nothing here may touch CUDA, or even ask whether there is a GPU: no fork could use one afterwards.
+"""
+
 import os
 import signal
-import sys
 
-from rlcourse.core.processes import importing, silence
+from rlcourse.core.processes import importing
 
-if any("multiprocessing.forkserver import" in word for word in sys.orig_argv):
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us too; the parent decides
-    silence(1, 2)  # or whoever reads the parent's output would wait for this process too
-    with importing():
-        import gymnasium  # noqa: F401
-        import torch  # noqa: F401
-    atexit.register(os._exit, 0)  # a tidy exit takes most of a second once torch is loaded
+os.environ.pop("PYTHONSAFEPATH", None)  # it was for the server's own start, not for its children
+usual = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us too; the parent decides
+with importing():
+    import gymnasium  # noqa: F401
+    import torch
+
+    torch.optim.Adam([torch.zeros(1)])  # a process's first optimizer takes a second of imports
+signal.signal(signal.SIGINT, usual)

@@ -1,8 +1,8 @@
 """Starting a worker's process.
 
 Spawn works on every platform, but each worker then imports torch, which can take as long as the
-training. So on Linux a server imports it once, and forks the workers of this run and of later ones.
-Either way a worker holds nothing of its parent's but what it is sent.
+training. So on Linux, `multiprocessing`'s fork server imports it once, and forks the workers of
+this run and of later ones. Either way a worker holds nothing of its parent's but what it is sent.
 """
 
 import contextlib
@@ -12,20 +12,21 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterator, MutableMapping
-from functools import cache
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 FORK = sys.platform == "linux"  # on macOS, forking after such imports is unsafe
 _starting = threading.Lock()
 
 
-def start_process(name: str, target: Callable[..., None], *args: Any) -> Any:
+def start_process(name: str, target: Callable[..., None], *args: Any) -> BaseProcess:
     """A running process. It is no daemon, as that could start no workers of its own."""
     # A new process runs the user's script again, and without a `__main__` guard that would start
     # workers without end. All that a worker needs from the script is sent to it.
     with _starting, _replaced(sys.modules, {"__main__": types.ModuleType("__main__")}):
-        if _may_fork():
+        # A worker ends too abruptly to clear up after a server of its own.
+        if FORK and multiprocessing.parent_process() is None:
             # The server needs a socket in the temporary folder, which not every machine allows.
             with contextlib.suppress(OSError, EOFError):
                 return _forked(name, target, args)
@@ -34,48 +35,17 @@ def start_process(name: str, target: Callable[..., None], *args: Any) -> Any:
         return process
 
 
-def start_server_early() -> None:
-    """Before the caller imports torch, so that the server's import runs beside it."""
-    if _may_fork() and "torch" not in sys.modules:
-        with _starting, contextlib.suppress(OSError):
-            _run_server()
-
-
-def _may_fork() -> bool:
-    # A worker ends too abruptly to clear up after a server of its own.
-    return FORK and multiprocessing.parent_process() is None
-
-
-@cache
-def _server() -> Any:
-    """One of our own. The standard one is the caller's, for whatever pools they may have."""
-    from multiprocessing.forkserver import ForkServer
-
-    server = ForkServer()
-    server.set_forkserver_preload(["rlcourse.parallel.preload"])
-    return server
-
-
-def _run_server() -> None:
-    """Returns at once, while a new server is still importing."""
-    # Left to itself, the server would import from the current folder, and not from our path.
-    path = os.pathsep.join(map(os.path.abspath, sys.path))
-    with _replaced(os.environ, {"PYTHONPATH": path, "PYTHONSAFEPATH": "1", "OMP_NUM_THREADS": "1"}):
-        _server().ensure_running()
-
-
-def _forked(name: str, target: Callable[..., None], args: tuple[Any, ...]) -> Any:
-    from multiprocessing import forkserver
-
-    _run_server()
+def _forked(name: str, target: Callable[..., None], args: tuple[Any, ...]) -> BaseProcess:
     context: Any = multiprocessing.get_context("forkserver")
-    ours = {"connect_to_new_process": _server().connect_to_new_process}
-    # As a Connection, a descriptor can go to another process.
-    with Connection(os.dup(2)) as errors, _replaced(vars(forkserver), ours):
-        process = context.Process(
-            target=_as_if_spawned, args=(dict(os.environ), errors, target, *args), name=name
-        )
-        process.start()
+    context.set_forkserver_preload(["rlcourse.parallel.preload"])
+    # Left to itself, a new server would import from the current folder, and not from our path.
+    path = os.pathsep.join(map(os.path.abspath, sys.path))
+    for_server = {"PYTHONPATH": path, "PYTHONSAFEPATH": "1", "OMP_NUM_THREADS": "1"}
+    with Connection(os.dup(2)) as errors:  # as a Connection, a descriptor can go to another process
+        args = (dict(os.environ), errors, target, *args)
+        process: BaseProcess = context.Process(target=_as_if_spawned, args=args, name=name)
+        with _replaced(os.environ, for_server):
+            process.start()
     return process
 
 

@@ -43,14 +43,12 @@ class Fingerprint:
         parts: By a name that the user knows, such as "rules.SCALE". A stock env has none.
         on_disk: The parts that files alone decide. A worker must find the same.
         env_ids: Those that the code names, and that the user has registered.
-        outside: Those ids, and the modules and environment variables that count.
     """
 
     name: str
     parts: dict[str, str]
     on_disk: frozenset[str]
     env_ids: frozenset[str]
-    outside: frozenset[str]
 
     def record(self) -> dict[str, Any]:
         return {"name": self.name, "hash": _hash(sorted(self.parts.items())), "parts": self.parts}
@@ -84,7 +82,6 @@ class _Walk:
         self._words: set[str] = set()  # every name and string in the code: any may be looked up
         self._functions: set[str] = set()
         self._specs: dict[str, Any] = {}  # by env id
-        self._variables: set[str] = set()  # of the environment
         self._module = ""  # where the value at hand has its name
         self._find, self._is_library = functools.cache(find), functools.cache(is_library)
 
@@ -113,8 +110,7 @@ class _Walk:
                 if {variable, place.name} & literals.get(place.module, set()):
                     on_disk.add(str(place))
         env_ids = frozenset(env_id for env_id, spec in self._specs.items() if spec)
-        outside = env_ids.union(self._files, self._variables)
-        return Fingerprint(name, parts, frozenset(on_disk), env_ids, outside)
+        return Fingerprint(name, parts, frozenset(on_disk), env_ids)
 
     def _part(self, place: _Place, value: Any, owner: Any = None) -> str:
         if (id(owner), place) not in self._visited:
@@ -245,7 +241,6 @@ class _Walk:
             for text in texts:
                 self._text(text)
                 if {"environ", "getenv"} & {*inner.co_names} and text in os.environ:
-                    self._variables.add(text)
                     self._part(_Place("", f"the environment variable {text}"), os.environ[text])
                 if {"import_module", "__import__"} & {*inner.co_names}:
                     self._read(text)

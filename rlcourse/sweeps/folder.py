@@ -7,13 +7,14 @@ rules and envs, the failures, and the scores.
 
 import contextlib
 import json
-import os
 import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.files import unused_name, write_atomically, writing_to
@@ -52,7 +53,7 @@ class SweepFolder:
             with writing_to(self.path):
                 is_new = not self.path.exists()
                 self.path.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(_locked(self.path))
+                stack.enter_context(self._locked())
                 found = self._finished_runs()
                 for leftover in self.path.glob(".*.tmp"):  # of a save that a kill cut short
                     if re.fullmatch(rf"\.{_JOB_NAME}\.[0-9a-f]{{8}}\.tmp", leftover.name):
@@ -65,8 +66,10 @@ class SweepFolder:
                 yield
             except UsageError:  # such as a wrong address, which should leave no trace
                 if is_new and not run_folders(self.path):
+                    stack.close()
                     with contextlib.suppress(OSError):
-                        (self.path / "sweep.json").unlink()
+                        for name in ("sweep.json", ".lock"):
+                            (self.path / name).unlink(missing_ok=True)
                         self.path.rmdir()
                 raise
 
@@ -80,6 +83,15 @@ class SweepFolder:
         record = {"format": FORMAT, **self._about, "jobs": self._records}
         with writing_to(self.path):
             write_atomically(self.path / "sweep.json", json.dumps(record, indent=2) + "\n")
+
+    def _locked(self) -> filelock.AcquireReturnProxy:
+        """The system holds the lock, so it ends with the process, however that ends."""
+        try:
+            return filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise UsageError(
+                f"Another sweep is running in {self.path}. Wait for it, or choose a new folder."
+            ) from None
 
     def _finished_runs(self) -> dict[str, Run]:
         stored, runs = _read_record(self.path / "sweep.json"), {}
@@ -141,30 +153,3 @@ def _read_record(path: Path) -> dict[str, Any]:
         f"{path} is in sweep format {record['format']}, and this release reads up to {FORMAT}. "
         "Upgrade rlcourse."
     )
-
-
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """The system holds the lock, so it ends with the process, however that ends."""
-    if sys.platform == "win32":
-        import msvcrt
-
-        handle = os.open(folder / ".lock", os.O_RDWR | os.O_CREAT)
-    else:
-        import fcntl
-
-        handle = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            if sys.platform == "win32":
-                msvcrt.locking(handle, msvcrt.LK_NBLCK, 1)
-            else:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            message = f"Another sweep is running in {folder}. Wait for it, or choose a new folder."
-            raise UsageError(message) from None
-        except OSError:
-            pass  # some network file systems have no locks; a run is still never written over
-        yield
-    finally:
-        os.close(handle)

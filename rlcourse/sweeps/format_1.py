@@ -6,6 +6,7 @@ nobody can say whether it has changed.
 
 import hashlib
 import inspect
+import re
 from dis import get_instructions
 from functools import partial
 from types import CodeType
@@ -20,15 +21,27 @@ class _LeftOutError(Exception):
     pass
 
 
-def old_hash(rule: Any) -> str | None:
-    """None if format 1 left out something that the rule reads."""
-    home = getattr(rule.func if isinstance(rule, partial) else rule, "__module__", "")
-    if fingerprint(rule).outside - {home}:
-        return None
+def is_same_rule(stored: dict[str, Any], rule: Any) -> bool:
+    """Whether a format 1 record, of a name and a hash, is sure to be this rule's."""
+    home = str(getattr(rule.func if isinstance(rule, partial) else rule, "__module__", ""))
+    if home.startswith("rlcourse.") and _takes_no_options(rule):
+        # As in format 2, the name decides: an upgrade may have moved or rewritten the function.
+        return bool(re.fullmatch(rf"rlcourse\..*\.{rule.__name__}", str(stored.get("name"))))
+    # Parts that are no variable, such as "the module helpers", were left out.
+    if any(p.startswith("the ") and p != f"the module {home}" for p in fingerprint(rule).parts):
+        return False
     try:
-        return hashlib.sha256(repr(_parts(rule, home, [])).encode()).hexdigest()[:16]
+        found = hashlib.sha256(repr(_parts(rule, home, [])).encode()).hexdigest()[:16]
     except _LeftOutError:
-        return None
+        return False
+    return found == stored.get("hash")
+
+
+def _takes_no_options(rule: Any) -> bool:
+    """A partial or a closure was stored under its function's name, whatever values it held."""
+    if not inspect.isfunction(rule) or rule.__qualname__ != rule.__name__:
+        return False
+    return not (rule.__defaults__ or rule.__kwdefaults__)
 
 
 def _parts(thing: Any, home: str, seen: list[Any]) -> Any:

@@ -9,7 +9,7 @@ from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
 from rlcourse.parallel.pickling import env_registrar
 from rlcourse.sweeps.fingerprint import UNKNOWN, fingerprint
-from rlcourse.sweeps.format_1 import old_hash
+from rlcourse.sweeps.format_1 import is_same_rule
 
 _verdicts: dict[str, list[str]] = {}  # in a worker: what differed when it imported the modules
 
@@ -38,7 +38,7 @@ class SweepCode:
             if "parts" in theirs[name]:
                 if reason := _changed(name, theirs[name]["parts"], self._rules[name].parts):
                     return reason
-            elif theirs[name].get("hash") != old_hash(self._given[name]):
+            elif not is_same_rule(theirs[name], self._given[name]):
                 return _unrecorded(name)
         for env in sorted(self._envs.keys() & trained_on):
             ours = self._envs[env].parts

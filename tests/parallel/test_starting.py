@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from rlcourse import algos
-from rlcourse.cli import train
 from rlcourse.parallel import starting
 from rlcourse.parallel.workers import start_workers
 from tests.parallel.test_workers import PATIENCE
@@ -67,8 +65,8 @@ SCRIPT = """
 import multiprocessing, os, sys
 from rlcourse.parallel.workers import start_workers
 
-def has_torch():
-    return "torch" in sys.modules
+def speak():
+    print("heard", os.getenv("PYTHONSAFEPATH"), flush=True)
 
 def work(number):
     yield
@@ -80,7 +78,8 @@ if __name__ == "__main__":
         print("spawned" if workers.answer()[1] == os.getpid() else "forked")
     if "pool" in sys.argv:
         with multiprocessing.get_context("forkserver").Pool(1) as pool:
-            print(pool.apply(has_torch))
+            sys.stdout.flush()
+            pool.apply(speak)
 """
 
 
@@ -94,9 +93,9 @@ def script(*words, **variables):
     return done.stdout.decode().split()
 
 
-def test_the_callers_own_pool_and_stray_files_are_left_alone():
+def test_stray_files_are_not_imported_and_the_callers_own_pool_still_works():
     Path("torch.py").write_text("raise SystemExit('not on the path of the script')")
-    assert script("pool") == ["forked", "False"]
+    assert script("pool") == ["forked", "heard", "None"]
 
 
 def test_with_no_socket_workers_are_spawned(tmp_path):
@@ -106,39 +105,18 @@ def test_with_no_socket_workers_are_spawned(tmp_path):
     assert script(TMPDIR=str(too_long))[0] in allowed
 
 
-COMMAND = """
-import sys
-from rlcourse.cli import main
-from rlcourse.parallel import starting
-
-def run_server(real=starting._run_server):
-    print("late" if "torch" in sys.modules else "early", file=sys.stderr)
-    real()
-
-starting._run_server = run_server
-sys.exit(main(sys.argv[1:]))
-"""
+def test_the_server_does_not_ask_for_a_gpu():
+    """That would start CUDA's driver, which no fork of the server could use."""
+    code = (
+        "import torch\n"
+        "for module in (torch.cuda, torch.accelerator):\n"
+        "    module.is_available = module.device_count = lambda: exit('asked')\n"
+        "import rlcourse.parallel.preload\n"
+    )
+    subprocess.run([sys.executable, "-c", code], timeout=PATIENCE, check=True)
 
 
-@pytest.mark.parametrize(
-    ("words", "first"),
-    [
-        ("train A3C --steps 200", [b"early"]),
-        ("train trpo --steps 200 --workers=2", [b"early"]),
-        ("train trpo --steps 200", []),
-        ("sweep ppo --seeds 1 --steps 200", [b"early"]),
-        ("train a3c --steps 200 --backend threads", []),
-        ("train ppo --steps 200", []),
-    ],
-)
-def test_a_command_with_workers_starts_their_server_before_it_imports_torch(words, first):
-    command = [sys.executable, "-c", COMMAND, *words.split()]
-    done = subprocess.run(command, capture_output=True, timeout=PATIENCE, check=True)
-    assert done.stderr.split()[:1] == first
-
-
-def test_the_command_knows_each_algorithm_that_usually_has_workers():
-    usual = {name: getattr(algos.module_of(name).Config(), "workers", 1) for name in algos.NAMES}
-    assert {name for name, count in usual.items() if count > 1} == train._WITH_WORKERS - {
-        "--workers"
-    }
+def test_a_workers_first_optimizer_imports_little():
+    count = "len(os.sys.modules)"
+    asked = f"{count}, torch.optim.Adam([torch.zeros(1)]).zero_grad(), {count}"
+    assert all(after - before < 10 for before, _, after in found(asked))

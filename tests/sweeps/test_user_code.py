@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ import pytest
 
 import rlcourse
 from rlcourse import UsageError
+from rlcourse.algos import gail
 from rlcourse.cli import main
 from tests.sweeps.test_sweep import FIXTURE, FLAGS, TINY, in_process  # noqa: F401
 
@@ -57,7 +59,8 @@ def modules(tmp_path, monkeypatch):
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock")
+    return {path: path.read_bytes() for path in files}
 
 
 def rule(name, source=RULES):
@@ -135,6 +138,15 @@ class TestTheFolder:
         record["rules"]["policy_loss"]["hash"] = "f10312e65d1954d9"  # what it gave reads_a_list
         Path("s/sweep.json").write_text(json.dumps(record))
         refused("to tell that policy_loss is unchanged", policy_loss=rule("reads_a_list"))
+
+    def test_format_1_knows_a_rule_of_ours_by_name_after_an_upgrade_rewrote_it(self):
+        shutil.copytree(FIXTURE.with_name("sweep-1-rule"), "s")
+        record = json.loads(Path("s/sweep.json").read_text())
+        record["rules"] = {"value_loss": {"name": "rlcourse.old.imitation_reward", "hash": "0"}}
+        Path("s/sweep.json").write_text(json.dumps(record))
+        for other in (gail.clip_weights, partial(gail.imitation_reward, 1)):
+            refused("to tell that value_loss is unchanged", value_loss=other)
+        assert sweep(value_loss=gail.imitation_reward).jobs[0].resumed
 
     def test_format_2_resumes(self):
         shutil.copytree(FIXTURE.with_name("sweep-2"), "s")
