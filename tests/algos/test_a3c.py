@@ -50,7 +50,7 @@ def test_gradients_weighted_by_size_equal_the_joined_batchs(tmp_path):
 
     agent, rows = seen["agent"].requires_grad_(), []
     for size in sizes:
-        obs, action, _, reward, next_obs, *endings = torch.load(tmp_path / f"{size}.pt")
+        obs, action, _, reward, next_obs, *endings, _ = torch.load(tmp_path / f"{size}.pt")
         with torch.no_grad():
             value = agent.critic(obs)
             advantage = gae(reward, value, agent.critic(next_obs), *endings, 0.99, 0.95)
