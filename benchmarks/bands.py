@@ -13,7 +13,7 @@ from pathlib import Path
 import rlcourse
 from rlcourse import algos
 from rlcourse.core.files import write_atomically
-from rlcourse.debug.compare_bands import FOLDER, Band
+from rlcourse.debug.comparison.bands import FOLDER, Band
 from rlcourse.navigation.settings import NavSettings
 from rlcourse.runs.curves import Curve
 from rlcourse.teams.settings import TeamSettings

@@ -16,11 +16,11 @@ import rlcourse
 from benchmarks import bands
 from benchmarks.bugs import BUGS
 from rlcourse.course.syllabus import find_lesson
-from rlcourse.debug.compare_bands import Band, find_band, shipped_bands
-from rlcourse.debug.compare_sets import LEVEL, iqm_difference
-from rlcourse.debug.compare_verdict import against_band
-from rlcourse.runs.curve_columns import SB3_WINDOW
-from rlcourse.runs.curve_sets import CurveSet
+from rlcourse.debug.comparison.bands import Band, find_band, shipped_bands
+from rlcourse.debug.comparison.sets import LEVEL, iqm_difference
+from rlcourse.debug.comparison.verdict import against_band
+from rlcourse.logs.columns import SB3_WINDOW
+from rlcourse.logs.sets import CurveSet
 from rlcourse.runs.curves import SINCE_LAST_ROW, Curve, logged_like, sampled
 from rlcourse.runs.statistics import (
     bootstrap_interval,

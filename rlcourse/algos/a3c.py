@@ -244,7 +244,8 @@ def train(
     progress: bool = True,
 ) -> Run:
     """Train with A3C. Each rule can be swapped for a function that takes the same arguments."""
-    vectorize = collect is collect_steps  # which marks a vector env's reset steps
+    # Rules of your own may not expect the steps that a vector env spends on its resets.
+    vectorize = collect is collect_steps and advantages is gae
     rules = Rules(
         config, policy_loss, value_loss, advantages, collect,
         sync, send, accumulate, receive, hand_over, rmsprop,

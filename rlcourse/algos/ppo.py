@@ -114,7 +114,8 @@ def train(
     progress: bool = True,
 ) -> Run:
     """Train with PPO. Each rule can be swapped for a function that takes the same arguments."""
-    vectorize = collect is collect_steps  # which marks a vector env's reset steps
+    # Rules of your own may not expect the steps that a vector env spends on its resets.
+    vectorize = collect is collect_steps and advantages is gae
     with Training("ppo", config, progress, ActorCritic, vectorize=vectorize) as training:
         actor, critic = training.agent.actor, training.agent.critic
         actor_optimizer = adam(actor, config.learning_rate)

@@ -258,7 +258,8 @@ def train(
     progress: bool = True,
 ) -> Run:
     """Train with TRPO. Each rule can be swapped for a function that takes the same arguments."""
-    vectorize = collect is collect_steps and config.workers == 1  # shares must be equal
+    # A vector env spends steps on resets, which your rules and equal shares may not allow for.
+    vectorize = collect is collect_steps and advantages is gae and config.workers == 1
 
     def updates(
         agent: ActorCritic, envs: EnvBatch, average: Average | None, observe: Observer | None

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from rlcourse.classroom.times import LateRule, in_zone
 from rlcourse.clinic.cases import checked_edition
 from rlcourse.core.errors import UsageError, first_line, unknown
+from rlcourse.core.formats import check_format
 from rlcourse.core.text import decode
 from rlcourse.course.syllabus import Exercise, Lesson, all_exercises, find_exercise, find_lesson
 
@@ -88,8 +89,7 @@ def _in_file(path: Path) -> Iterator[None]:
 
 
 def _assignment(path: Path, record: dict[str, Any]) -> Assignment:
-    if _number(record.get("format", FORMAT), "format") > FORMAT:
-        raise UsageError("It was written for a newer rlcourse. Upgrade rlcourse.")
+    check_format(_number(record.get("format", FORMAT), "format"), FORMAT, "It")
     _table(record, "the file", _KEYS)
     late = _table(record.get("late", {}), "late", "percent_per_day grace_minutes max_days times")
     rule = {key: _number(value, key) for key, value in late.items() if key != "times"}

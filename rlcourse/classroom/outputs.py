@@ -14,8 +14,8 @@ from typing import Any
 
 from rlcourse.classroom.roster import Student
 from rlcourse.classroom.secret import Key
-from rlcourse.core.errors import UsageError
 from rlcourse.core.files import write_atomically
+from rlcourse.core.formats import check_format
 from rlcourse.course.workspace import digest
 
 FORMAT = 2
@@ -36,9 +36,8 @@ class State:
 def read_state(folder: Path) -> State:
     """A damaged one is an empty one, so that every file then counts as the user's own."""
     record = _read(folder / _STATE)
-    if isinstance(record.get("format"), int) and record["format"] > FORMAT:
-        raise UsageError(f"{folder} was made by a newer rlcourse. Upgrade rlcourse.")
     with contextlib.suppress(TypeError, AttributeError, KeyError):
+        check_format(record["format"], FORMAT, folder)
         state = State(**record)
         if state.format == 1:
             state.files = {name: [one] for name, one in record["files"].items()}

@@ -26,8 +26,8 @@ def main(argv: list[str]) -> int:
     first = args.runs[0]
     out = new_file(args.out, (first if first.is_dir() else Path()) / "plot.png", SUFFIXES)
 
-    from rlcourse.runs.curve_columns import Columns
-    from rlcourse.runs.curve_search import find_by_source
+    from rlcourse.logs.columns import Columns
+    from rlcourse.logs.search import find_by_source
     from rlcourse.viz.curves import grouped, labelled_below
 
     columns, notes = Columns(args.x, args.y, args.lengths), list[str]()

@@ -13,6 +13,7 @@ from rlcourse.clinic.disguise import roll
 from rlcourse.clinic.form import FORM, form_text
 from rlcourse.core.errors import UsageError
 from rlcourse.core.files import unused_name, write_atomically
+from rlcourse.core.formats import NewerFormatError, check_format
 from rlcourse.core.text import decode
 from rlcourse.course.workspace import find_file
 
@@ -48,16 +49,15 @@ class Marker:
             )
         try:
             record = json.loads(decode(path.read_bytes(), path))
-            newer = record.pop("format") > FORMAT
-            if not newer:
-                marker = cls(**record)
-                valid = marker.script in families() and marker.level in LEVELS
-                if valid and isinstance(marker.hints, int) and (marker.seed or "0").isdecimal():
-                    return marker
+            check_format(record.pop("format"), FORMAT, folder)
+            marker = cls(**record)
+            valid = marker.script in families() and marker.level in LEVELS
+            if valid and isinstance(marker.hints, int) and (marker.seed or "0").isdecimal():
+                return marker
+        except NewerFormatError:
+            raise
         except (ValueError, TypeError, KeyError, AttributeError):
-            newer = False
-        if newer:
-            raise UsageError(f"{folder} is from a newer rlcourse. Upgrade this one.")
+            pass
         raise UsageError(f"{path} is damaged. Take a fresh copy of the case, and keep your files.")
 
     @property

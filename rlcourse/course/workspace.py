@@ -9,6 +9,7 @@ from typing import Any
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.files import unused_name, write_atomically, writing_to
+from rlcourse.core.formats import NewerFormatError, check_format
 from rlcourse.course.syllabus import Lesson
 
 FORMAT = 2
@@ -67,11 +68,11 @@ class Workspace:
     def _record(self) -> dict[str, dict[str, Any]]:
         try:
             record = json.loads((self.root / MARKER).read_bytes())
-            newer = record["format"] > FORMAT
+            check_format(record["format"], FORMAT, self.root)
+        except NewerFormatError:
+            raise
         except (OSError, ValueError, LookupError, TypeError):
             return {}  # no answer is only here, and without it every file counts as edited
-        if newer:
-            raise UsageError(f"{self.root} was made by a newer rlcourse. Upgrade rlcourse.")
         return {topic: entries for topic, entries in record.items() if isinstance(entries, dict)}
 
 

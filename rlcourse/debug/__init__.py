@@ -3,8 +3,8 @@
 from rlcourse.debug.accumulation.check import AccumulationCheck
 from rlcourse.debug.aliasing.find import find_aliases
 from rlcourse.debug.aliasing.snapshots import Snapshot, snapshot
-from rlcourse.debug.compare_runs import compare
-from rlcourse.debug.compare_verdict import Comparison
+from rlcourse.debug.comparison.runs import compare
+from rlcourse.debug.comparison.verdict import Comparison
 from rlcourse.debug.estimators.check import check_estimator, plot_estimators
 from rlcourse.debug.gradients.flow import gradient_flow
 from rlcourse.debug.kl.trace import KLTrace

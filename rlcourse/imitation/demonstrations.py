@@ -17,6 +17,7 @@ from gymnasium import Space, spaces
 from rlcourse.core.agent import Agent
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.files import write_atomically
+from rlcourse.core.formats import NewerFormatError, check_format
 from rlcourse.core.settings import EnvSource
 from rlcourse.core.spaces import describe_space, rebuild_space
 from rlcourse.envs.make import make_envs
@@ -149,22 +150,20 @@ class Demonstrations:
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 facts = json.loads((file.metadata() or {})[_KEY])
-                if (version := facts["format"]) <= FORMAT:
-                    fields: dict[str, Any] = {n: file.get_tensor(n) for n in _ARRAYS}
-                    for name, array in fields.items():
-                        if _sha256(array) != facts["sha256"][name]:
-                            raise ValueError(f"{name} fails its checksum")
-                    fields |= {name: rebuild_space(facts[name]) for name in _SPACES}
-                    return cls(**fields, source=str(facts["source"]), tasks=str(facts["tasks"]))
+                check_format(facts["format"], FORMAT, path)
+                fields: dict[str, Any] = {n: file.get_tensor(n) for n in _ARRAYS}
+                for name, array in fields.items():
+                    if _sha256(array) != facts["sha256"][name]:
+                        raise ValueError(f"{name} fails its checksum")
+                fields |= {name: rebuild_space(facts[name]) for name in _SPACES}
+                return cls(**fields, source=str(facts["source"]), tasks=str(facts["tasks"]))
+        except NewerFormatError:
+            raise
         except Exception as error:  # whatever a damaged file makes a parser raise
             cause = f"{error} is missing" if isinstance(error, KeyError) else first_line(error)
             raise UsageError(
                 f"{path} is damaged, or holds no demonstrations: {cause}. Record them again."
             ) from error
-        raise UsageError(
-            f"{path} is in demonstrations format {version}, and this release reads up to "
-            f"{FORMAT}. Upgrade rlcourse."
-        )
 
 
 def oracle_actions(walkers: NavBatch, rng: np.random.Generator) -> np.ndarray:

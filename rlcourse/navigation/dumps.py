@@ -10,6 +10,7 @@ import numpy as np
 
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.files import scratch_name
+from rlcourse.core.formats import check_format
 from rlcourse.navigation import hdf5
 from rlcourse.navigation.drawing import picture
 from rlcourse.navigation.hdf5 import MAX_NUMBERS, Fault
@@ -91,8 +92,7 @@ def _scene(file: Any, path: Path) -> Scene:
     version = file.attrs.get(VERSION, FORMAT)  # the published dumps have none
     if not isinstance(version, int | np.integer) or version < 1:
         raise Fault(f"its attribute {VERSION} is not a version number")
-    if version > FORMAT:
-        raise Fault(f"it has format {version}, and this release reads {FORMAT}. Upgrade rlcourse")
+    check_format(int(version), FORMAT, path)
 
     # Every shape is checked before anything is read, so a huge file is refused at once.
     n = len(graph := hdf5.find(file, "graph", ("N", 4)))

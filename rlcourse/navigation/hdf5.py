@@ -10,6 +10,7 @@ import numpy as np
 
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.extras import install_command
+from rlcourse.core.formats import NewerFormatError
 from rlcourse.navigation.scene import MAX_FEATURE
 
 MAX_NUMBERS = 2**27  # in anything that is read at once
@@ -35,6 +36,8 @@ def opened(path: Path) -> Iterator[Any]:
     try:
         with h5py.File(path, "r") as file:
             yield file
+    except NewerFormatError:
+        raise
     except Fault as fault:
         raise UsageError(f"Cannot use {path}: {fault}.") from None
     except (

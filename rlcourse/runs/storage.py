@@ -17,6 +17,7 @@ import torch
 
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.files import scratch_name, writing_to
+from rlcourse.core.formats import check_format
 from rlcourse.core.text import decode
 from rlcourse.core.version import __version__
 from rlcourse.runs.tables import Table, from_csv, layout, to_csv
@@ -93,11 +94,7 @@ def read_run(folder: Path) -> tuple[dict[str, Any], Any, dict[str, Table]]:
         raise UsageError(f"{folder} {problem}. Give the folder that `rlcourse train` wrote.")
     with _reading(folder / "run.json") as path:
         record = json.loads(path.read_bytes())
-        if record["format"] > FORMAT:
-            raise UsageError(
-                f"{folder} is in run format {record['format']}, and this release reads up to "
-                f"{FORMAT}. Upgrade rlcourse."
-            )
+        check_format(record["format"], FORMAT, folder)
         record.setdefault("factory", None)
         facts = {name: _typed(record, name, kind) for name, kind in FACTS.items()}
         _typed(facts["config"], "env", str | None)

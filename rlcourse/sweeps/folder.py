@@ -18,6 +18,7 @@ import filelock
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.files import unused_name, write_atomically, writing_to
+from rlcourse.core.formats import NewerFormatError, check_format
 from rlcourse.runs.run import FINISHED, Run
 from rlcourse.sweeps.result import Job
 from rlcourse.sweeps.user_code import SweepCode
@@ -139,17 +140,15 @@ def _read_record(path: Path) -> dict[str, Any]:
         return {}
     try:
         record = json.loads(path.read_bytes())
-        if record["format"] <= FORMAT:
-            code = [*record["rules"].values(), *record.get("envs", {}).values()]
-            entries = [*(entry.get("parts", {}) for entry in code), *record["jobs"].values()]
-            if not all(isinstance(entry, dict) for entry in entries):
-                raise TypeError
-            return record
+        check_format(record["format"], FORMAT, path)
+        code = [*record["rules"].values(), *record.get("envs", {}).values()]
+        entries = [*(entry.get("parts", {}) for entry in code), *record["jobs"].values()]
+        if not all(isinstance(entry, dict) for entry in entries):
+            raise TypeError
+        return record
+    except NewerFormatError:
+        raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise UsageError(
             f"{path} is damaged. Restore it, or delete it if the sweep had no rule or env of yours."
         ) from None
-    raise UsageError(
-        f"{path} is in sweep format {record['format']}, and this release reads up to {FORMAT}. "
-        "Upgrade rlcourse."
-    )

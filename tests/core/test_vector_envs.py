@@ -71,11 +71,13 @@ def test_dqn_stores_no_reset_step(register, n_steps):
 
 
 @pytest.mark.parametrize("algo", ["a2c", "trpo", "ppo", "dqn"])
-def test_the_native_form_is_used_unless_collect_is_your_own(algo, monkeypatch):
+def test_the_native_form_is_used_unless_a_rule_of_yours_would_see_its_resets(algo, monkeypatch):
     used, step = [], CartPoleVectorEnv.step
     monkeypatch.setattr(CartPoleVectorEnv, "step", lambda *args: used.append(1) or step(*args))
     usual = rlcourse.algos.module_of(algo).train.__kwdefaults__["collect"]
     rlcourse.train(algo, steps=1, collect=lambda *args: usual(*args))
+    if algo != "dqn":
+        rlcourse.train(algo, steps=1, advantages=lambda *args: gae(*args))
     assert not used
     rlcourse.train(algo, steps=1)
     assert used

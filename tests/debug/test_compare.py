@@ -14,9 +14,9 @@ from benchmarks.compare import FRESH_SEEDS, cut
 from rlcourse import UsageError, algos, compare
 from rlcourse.cli import main
 from rlcourse.core.returns import gae
-from rlcourse.debug.compare_bands import Band, find_band, shipped_bands
-from rlcourse.debug.compare_verdict import FALSE_ALARM, against_band
-from rlcourse.runs.curve_sets import CurveSet
+from rlcourse.debug.comparison.bands import Band, find_band, shipped_bands
+from rlcourse.debug.comparison.verdict import FALSE_ALARM, against_band
+from rlcourse.logs.sets import CurveSet
 from rlcourse.runs.curves import INCIDENTAL, Curve, checkpoints, sampled
 
 BAND = find_band("ppo", "CartPole-v1")

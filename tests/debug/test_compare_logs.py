@@ -14,9 +14,9 @@ from scipy import stats
 import rlcourse
 from rlcourse import UsageError, compare
 from rlcourse.cli import main, plot
-from rlcourse.debug.compare_bands import find_band, shipped_bands
-from rlcourse.debug.compare_verdict import FALSE_ALARM, against_band
-from rlcourse.runs.curve_sets import CurveSet
+from rlcourse.debug.comparison.bands import find_band, shipped_bands
+from rlcourse.debug.comparison.verdict import FALSE_ALARM, against_band
+from rlcourse.logs.sets import CurveSet
 from rlcourse.runs.curves import Curve, logged_like
 from rlcourse.runs.factories import describe_factory
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlcourse.debug.compare_bands import find_band
+from rlcourse.debug.comparison.bands import find_band
 
 SHUFFLES = 199
 

@@ -10,8 +10,8 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
 from rlcourse import UsageError
-from rlcourse.runs import curve_files
-from rlcourse.runs.curve_sets import gather
+from rlcourse.logs import files as curve_files
+from rlcourse.logs.sets import gather
 
 PLAIN = "step,return\n200,-1180.75\n1600,-640\n12000,-12.5\n"
 

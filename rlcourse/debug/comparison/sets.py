@@ -7,9 +7,9 @@ import numpy as np
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
-from rlcourse.debug.compare_verdict import Comparison
+from rlcourse.debug.comparison.verdict import Comparison
 from rlcourse.debug.report import Finding
-from rlcourse.runs.curve_sets import CurveSet, long_enough
+from rlcourse.logs.sets import CurveSet, long_enough
 from rlcourse.runs.curves import checkpoints, differing, logged_like, sampled
 from rlcourse.runs.statistics import (
     bootstrap_interval,

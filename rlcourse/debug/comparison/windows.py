@@ -4,9 +4,9 @@ import numbers
 from collections.abc import Callable
 
 from rlcourse.core.errors import UsageError
-from rlcourse.debug.compare_verdict import Comparison
-from rlcourse.runs.curve_columns import SB3_WINDOW
-from rlcourse.runs.curve_sets import CurveSet, zigzag
+from rlcourse.debug.comparison.verdict import Comparison
+from rlcourse.logs.columns import SB3_WINDOW
+from rlcourse.logs.sets import CurveSet, zigzag
 
 
 def judged(

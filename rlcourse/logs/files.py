@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from rlcourse.core.errors import UsageError
-from rlcourse.runs.curve_columns import Columns
-from rlcourse.runs.curve_monitors import is_monitor, monitor_runs, read_monitor
-from rlcourse.runs.curve_sheets import read_sheet
-from rlcourse.runs.curve_tables import is_wandb, table_curves, wandb_curves
+from rlcourse.logs.columns import Columns
+from rlcourse.logs.monitors import is_monitor, monitor_runs, read_monitor
+from rlcourse.logs.sheets import read_sheet
+from rlcourse.logs.tables import is_wandb, table_curves, wandb_curves
 from rlcourse.runs.curves import Curve
 
 MAX_BYTES = 50_000_000  # of one file

@@ -11,8 +11,8 @@ import numpy as np
 
 from rlcourse.core.errors import UsageError, first_line
 from rlcourse.core.sheets import possible_headers, sheet_text
-from rlcourse.runs.curve_columns import LENGTHS, STEPS, WINDOWS, Columns, key, quoted
-from rlcourse.runs.curve_numbers import read_numbers
+from rlcourse.logs.columns import LENGTHS, STEPS, WINDOWS, Columns, key, quoted
+from rlcourse.logs.numbers import read_numbers
 
 _KNOWN = {*STEPS.split(), *LENGTHS.split(), *WINDOWS, "value", "r", "l"}
 

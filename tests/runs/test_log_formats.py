@@ -15,8 +15,8 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor
 
 from rlcourse import UsageError
-from rlcourse.runs.curve_columns import Columns
-from rlcourse.runs.curve_sets import gather
+from rlcourse.logs.columns import Columns
+from rlcourse.logs.sets import gather
 from rlcourse.runs.curves import ROWS, SINCE_LAST_ROW, logged_like
 
 

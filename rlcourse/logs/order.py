@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rlcourse.core.errors import UsageError
-from rlcourse.runs.curve_columns import key
+from rlcourse.logs.columns import key
 
 _MAY_BE_LENGTHS = ("steps", "timesteps", "totalsteps", "frames")
 

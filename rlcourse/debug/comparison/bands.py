@@ -12,7 +12,7 @@ import numpy as np
 from rlcourse.core.errors import UsageError
 from rlcourse.runs.curves import Curve, checkpoints, logged_like, sampled
 
-FOLDER = Path(__file__).with_name("bands")
+FOLDER = Path(__file__).parents[1] / "bands"
 FORMAT = 2
 DECIMALS = 1  # runs are rounded as the band is, so that equal returns tie
 

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from rlcourse.core.errors import UsageError
-from rlcourse.runs.curve_columns import (
+from rlcourse.logs.columns import (
     LENGTHS,
     STEPS,
     WINDOWS,
@@ -18,8 +18,8 @@ from rlcourse.runs.curve_columns import (
     quoted,
     return_places,
 )
-from rlcourse.runs.curve_order import in_order
-from rlcourse.runs.curve_sheets import Sheet
+from rlcourse.logs.order import in_order
+from rlcourse.logs.sheets import Sheet
 from rlcourse.runs.curves import ENV_STEPS, ROWS, Curve
 
 MAX_RUNS = 200

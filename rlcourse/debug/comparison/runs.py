@@ -4,12 +4,12 @@ from functools import partial
 from typing import Any
 
 from rlcourse.core.errors import UsageError
-from rlcourse.debug.compare_bands import find_band
-from rlcourse.debug.compare_sets import against_set
-from rlcourse.debug.compare_verdict import Comparison, against_band
-from rlcourse.debug.compare_windows import judged
-from rlcourse.runs.curve_columns import Columns
-from rlcourse.runs.curve_sets import gather
+from rlcourse.debug.comparison.bands import find_band
+from rlcourse.debug.comparison.sets import against_set
+from rlcourse.debug.comparison.verdict import Comparison, against_band
+from rlcourse.debug.comparison.windows import judged
+from rlcourse.logs.columns import Columns
+from rlcourse.logs.sets import gather
 
 
 def compare(

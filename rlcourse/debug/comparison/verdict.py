@@ -7,9 +7,9 @@ import numpy as np
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
-from rlcourse.debug.compare_bands import DECIMALS, Band
+from rlcourse.debug.comparison.bands import DECIMALS, Band
 from rlcourse.debug.report import Finding, Report
-from rlcourse.runs.curve_sets import CurveSet, long_enough
+from rlcourse.logs.sets import CurveSet, long_enough
 from rlcourse.runs.curves import ENV_STEPS, Curve, differing, sampled
 from rlcourse.runs.statistics import rank_test
 
@@ -75,7 +75,7 @@ class Comparison(Report):
 
     def plot(self) -> "Figure":
         """The learning curves, and beside them each seed's score."""
-        from rlcourse.viz.compare import band_figure, sets_figure
+        from rlcourse.debug.comparison.figure import band_figure, sets_figure
 
         if "iqm" in self.numbers:
             sets = self.labels, self.at, self.curves, self.scores

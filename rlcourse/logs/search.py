@@ -11,8 +11,8 @@ from typing import Any
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
-from rlcourse.runs.curve_columns import Columns, is_evaluation
-from rlcourse.runs.curve_files import read_files
+from rlcourse.logs.columns import Columns, is_evaluation
+from rlcourse.logs.files import read_files
 from rlcourse.runs.curves import Curve
 from rlcourse.runs.run import Run
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from rlcourse.core.errors import UsageError
 from rlcourse.core.words import listed
-from rlcourse.runs.curve_columns import Columns
-from rlcourse.runs.curve_search import find_curves
-from rlcourse.runs.curve_tables import MAX_RUNS
+from rlcourse.logs.columns import Columns
+from rlcourse.logs.search import find_curves
+from rlcourse.logs.tables import MAX_RUNS
 from rlcourse.runs.curves import UNRECORDED, Curve, differing
 from rlcourse.runs.run import FINISHED
 

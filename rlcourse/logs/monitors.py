@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rlcourse.core.errors import UsageError
-from rlcourse.runs.curve_columns import Columns, among, places
-from rlcourse.runs.curve_order import shuffled
-from rlcourse.runs.curve_sheets import Sheet
+from rlcourse.logs.columns import Columns, among, places
+from rlcourse.logs.order import shuffled
+from rlcourse.logs.sheets import Sheet
 from rlcourse.runs.curves import Curve
 
 SLACK = 0.25  # seconds by which the files of one run may disagree

@@ -1,0 +1,1 @@
+"""Learning curves from files: our runs, and the logs of other libraries."""
