@@ -90,7 +90,7 @@ def _work(order: dict[str, Any], incoming: int, outgoing: int) -> NoReturn:
     for descriptor in (incoming, outgoing):
         os.set_inheritable(descriptor, False)
     with contextlib.suppress(BaseException):  # the caller reads the end of the pipe as a crash
-        replies = os.fdopen(outgoing, "w", encoding="ascii", buffering=1, closefd=False)
+        replies = os.fdopen(outgoing, "w", encoding="utf-8", buffering=1, closefd=False)
         replies.write(f"{own_id}\n")
         for line in os.fdopen(incoming, "rb", closefd=False):
             request = json.loads(line)
