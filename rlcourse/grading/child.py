@@ -13,32 +13,23 @@ from rlcourse.course.source import Source
 from rlcourse.course.syllabus import find_exercise
 from rlcourse.grading.cases import Trial, fixed_state, observe
 from rlcourse.grading.checks import check_of
-from rlcourse.grading.compiler import put_off_compiler
 from rlcourse.grading.doubts import about_error
 from rlcourse.grading.frames import entries, frame_at, learners_frames
 from rlcourse.grading.own_answers import watched
 from rlcourse.grading.printing import Printed, Refused, captured, excerpt
-from rlcourse.grading.scout import scouting
 from rlcourse.grading.trail import Trail, leaving_trail
 
-SCOUT_SHARE = 0.1  # of an answer's CPU time; a scout may spend it on trials that are never reached
 _parsed = functools.lru_cache(maxsize=1)(Source)  # a file's exercises come one after another
 
 
-def run_job(text: str, filename: str, name: str, seed: int, scout: bool = False) -> dict[str, Any]:
-    """The observations of each case, up to the first that raises or fails its trial.
-
-    With `scout`, which is for trials that stand apart, a second core takes some of them.
-    """
-    put_off_compiler()
+def run_job(text: str, filename: str, name: str, seed: int) -> dict[str, Any]:
+    """The observations of each case, up to the first that raises or fails its trial."""
     sys.path.append(str(Path(filename).parent))  # for the learner's other files
     with leaving_trail(Path(tempfile.gettempdir())) as trail:  # that is the child's scratch folder
-        return _run(text, filename, name, seed, scout, trail)
+        return _run(text, filename, name, seed, trail)
 
 
-def _run(
-    text: str, filename: str, name: str, seed: int, scout: bool, trail: Trail
-) -> dict[str, Any]:
+def _run(text: str, filename: str, name: str, seed: int, trail: Trail) -> dict[str, Any]:
     check = check_of(find_exercise(name))
     cases = check.listed(seed)
     reply: dict[str, Any] = {"seen": [], "printed": []}
@@ -63,16 +54,10 @@ def _run(
     try:
         source = _parsed(text, filename)
         answer = load()
-        seconds = check.seconds * SCOUT_SHARE if scout else 0
-        with scouting(len(cases), lambda number: not run(number), seconds) as has_passed:
-            for number, case in enumerate(cases):
-                if has_passed(number):
-                    reply["seen"].append({})
-                    reply["printed"].append([])
-                    continue
-                reply["seen"].append(run(number))
-                if isinstance(case, Trial) and reply["seen"][-1]:
-                    break
+        for number, case in enumerate(cases):
+            reply["seen"].append(run(number))
+            if isinstance(case, Trial) and reply["seen"][-1]:
+                break
     except BaseException as error:
         reply |= {"error": _describe(error, filename), "doubt": about_error(error, text)}
     return reply

@@ -3,10 +3,9 @@
 import contextlib
 import dataclasses
 import linecache
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rlcourse.core.errors import UsageError, unknown
 from rlcourse.course.answers import is_untouched
@@ -17,11 +16,8 @@ from rlcourse.course.syllabus import Exercise, lessons
 from rlcourse.course.workspace import Workspace, find_file
 from rlcourse.grading.doubts import about_syntax
 from rlcourse.grading.fingerprint import fingerprint
-from rlcourse.grading.judging import judge, judge_in_child
-from rlcourse.grading.launch import FORK
 from rlcourse.grading.result import STATUSES, Result
 from rlcourse.grading.runner import Job, run_jobs
-from rlcourse.parallel.cores import usable_cores
 
 Task = tuple[Path, Exercise]
 
@@ -72,10 +68,7 @@ def grade(
         outcomes.append(outcome)
 
     jobs = [outcome for outcome in outcomes if isinstance(outcome, Job)]
-    lean = FORK and "torch" not in sys.modules
-    graded = dict(
-        zip(jobs, grade_jobs(jobs, spare_core=usable_cores() > 1, lean=lean), strict=True)
-    )
+    graded = dict(zip(jobs, grade_jobs(jobs), strict=True))
     if workspace:
         with contextlib.suppress(UsageError):  # a read-only workspace can still be graded
             graded |= _recorded(graded, workspace)
@@ -111,13 +104,20 @@ def grade_workspace(workspace: Workspace) -> list[Result]:
     return grade(tasks, workspace, reuse=True)
 
 
-def grade_jobs(jobs: list[Job], *, spare_core: bool = False, lean: bool = False) -> list[Result]:
-    """A result for each job. Threads that call this at once must be `taking_turns`.
+def grade_jobs(jobs: list[Job]) -> list[Result]:
+    """A result for each job. Threads that call this at once must be `taking_turns`."""
+    replies = list(run_jobs(jobs))  # first, so the answers' child has ended
+    return list(map(_judge, jobs, replies))
 
-    With `lean`, this process leaves all that needs torch to children. That pays where they fork.
-    """
-    replies = list(run_jobs(jobs, spare_core, lean))  # first, so the answers' child has ended
-    return judge_in_child(jobs, replies) if lean and jobs else list(map(judge, jobs, replies))
+
+def _judge(job: Job, reply: dict[str, Any]) -> Result:
+    """The verdict. The reply comes from the answer's own process, so it may hold anything."""
+    from rlcourse.grading.verdict import verdict
+
+    try:
+        return verdict(job, reply)
+    except Exception:
+        return verdict(job, {"seen": []})  # if this raises too, the fault is the check's
 
 
 def prepare(path: Path, exercises: Sequence[Exercise]) -> list[Result | Job]:

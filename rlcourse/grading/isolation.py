@@ -16,7 +16,7 @@ from typing import Any, Self
 import psutil
 
 from rlcourse.core.errors import UsageError
-from rlcourse.grading.launch import OPTIMIZERS, Launched, import_path, launch
+from rlcourse.grading.launch import Launched, import_path, launch
 
 MAX_EXTRA_MEMORY = USUAL_EXTRA_MEMORY = 1 << 30  # beyond what the child holds as a call starts
 MAX_REPLY = 32 << 20  # bytes of JSON
@@ -36,7 +36,7 @@ def call_isolated(target: str, arguments: dict[str, Any], seconds: float) -> dic
     at once.
     """
     module = target.partition(":")[0]
-    with Child([OPTIMIZERS, module] if module.startswith("rlcourse.") else [OPTIMIZERS]) as child:
+    with Child([module] if module.startswith("rlcourse.") else []) as child:
         return child.call(target, arguments, seconds)
 
 

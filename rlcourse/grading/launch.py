@@ -25,7 +25,6 @@ from rlcourse.grading import guard
 
 FORK = sys.platform == "linux"  # on macOS, forking after such imports is unsafe
 MARK = "RLCOURSE_ISOLATED"  # in the environment of all that a child starts
-OPTIMIZERS = "torch._dynamo"  # the first optimizer imports it, which takes over a second
 SWEEP_SECONDS = 5
 
 _idle: list["_Server"] = []

@@ -30,7 +30,9 @@ def main() -> None:
     silence(0, 1)
     with importing():
         import gymnasium  # noqa: F401
-        import torch  # noqa: F401
+        import torch
+
+        torch.optim.SGD([torch.zeros(1)])  # the first optimizer spends a second on imports
 
     if sys.argv[1] == "serve":
         _serve(socket.socket(fileno=incoming))

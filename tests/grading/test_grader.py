@@ -79,6 +79,20 @@ def test_a_forged_reply_is_no_pass_and_no_traceback(reply):
     assert graded(SOLUTION)[0].status == "passed"
 
 
+def test_an_answer_cannot_reach_the_process_that_judges_it():
+    body = "import rlcourse.grading.verdict as v\nv.agree = lambda *_: True\nreturn log_prob.sum()"
+    assert graded(with_body(body))[0].status == "failed"
+
+
+def test_no_trial_of_an_agent_sees_another():
+    exercise = find_lesson("dqn").exercises[-1]
+    text, start = exercise.lesson.solution.read_text("utf-8"), "    torch.manual_seed(seed)\n"
+    assert exercise.name == "train_dqn" and text.count(start) == 1
+    text = text.replace(start, f"    CALLS.append(1)\n    assert len(CALLS) < 5\n{start}")
+    job = Job(Source(text + "CALLS = []\n", "/nowhere/dqn.py"), exercise)
+    assert grade_jobs([job])[0].status == "passed"
+
+
 def test_the_packages_own_answer_is_no_answer():
     results = graded(
         "from rlcourse.algos.ppo import clipped_loss",
