@@ -14,7 +14,7 @@ from torch import nn
 import rlcourse
 from rlcourse import Demonstrations
 from rlcourse.algos import gail
-from rlcourse.algos.gail import Steps
+from rlcourse.algos.gail import Rules
 from rlcourse.core.events import Merged
 from rlcourse.core.networks import ActorCritic
 from rlcourse.core.returns import gae
@@ -45,7 +45,7 @@ def same(one, other):
 
 def fit(discriminator, expert, agent, steps, **settings):
     rules = gail.wasserstein_loss, gail.clip_weights, gail.gradient_penalty, *[None] * 5
-    steps_of = Steps(gail.Config(**settings), *rules)
+    steps_of = Rules(gail.Config(**settings), *rules)
     optimizer = torch.optim.Adam(discriminator.parameters(), 0.01)
     return [steps_of.fit_critic(discriminator, optimizer, expert, agent) for _ in range(steps)][-1]
 
