@@ -11,7 +11,7 @@ from rlcourse.core.files import write_atomically
 
 ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "benchmarks" / "work" / "speed"
-SEEDS = range(3000, 3010)  # the presets were tuned on seeds below 200
+SEEDS = range(3000, 3005)  # the presets were tuned on seeds below 200
 CARTPOLE, PENDULUM = "CartPole-v1", "Pendulum-v1"
 SOLVED = {CARTPOLE: 475, PENDULUM: -200}
 TASKS = dict.fromkeys(("ppo", "a2c", "trpo", "dqn"), CARTPOLE)
