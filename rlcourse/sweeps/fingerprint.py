@@ -9,6 +9,7 @@ import contextlib
 import functools
 import hashlib
 import importlib
+import inspect
 import io
 import os
 import random
@@ -174,8 +175,10 @@ class _Walk:
             return list(self._class(value))
         if self._holds_nothing(value):
             return [type(value), getattr(value, "__name__", None)]
-        if "__wrapped__" in dir(value) and self._is_library(type(value).__module__):
-            return [type(value), value.__wrapped__]  # such as functools.cache
+        if callable(value) and self._is_library(type(value).__module__):
+            inner = inspect.unwrap(value, stop=lambda layer: layer is not value)
+            if inner is not value:  # such as the function in a functools.cache
+                return [type(value), inner]
         reducer = cloudpickle.Pickler.dispatch_table.get(type(value))
         recipe = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(recipe, str):  # a global of its module
