@@ -125,6 +125,27 @@ def n_step_transitions(
     return NStepTransitions(steps[0].obs, steps[0].action, reward, next_obs, terminated, discount)
 
 
+class NStepBuffer:
+    """Holds each step of N envs back until the next n - 1 have been seen."""
+
+    def __init__(self, n: int, gamma: float) -> None:
+        self._n, self._gamma = n, gamma
+        self._window: deque[tuple[Transitions, Tensor, np.ndarray]] = deque(maxlen=n)
+
+    def push(
+        self, step: Transitions, ended: np.ndarray, real: np.ndarray
+    ) -> Transitions | NStepTransitions | None:
+        """Take a step, with its masks [N]. Returns the real rows that began n - 1 steps back."""
+        device = step.reward.device
+        self._window.append((step, torch.tensor(ended, device=device), real))
+        if len(self._window) < self._n:
+            return None
+        steps, endings, reals = zip(*self._window, strict=True)
+        rows = step if self._n == 1 else n_step_transitions(steps, endings, self._gamma)
+        index = torch.tensor(np.flatnonzero(reals[0]), device=device)
+        return type(rows)(*(field[index] for field in rows))
+
+
 def train(
     config: Config,
     *,
@@ -148,7 +169,7 @@ def train(
         online, target = agent.q, frozen_copy(agent)
         optimizer = adam(agent, config.learning_rate)
         replay, schedule = make_replay(config.capacity), Schedule(config, observe)
-        window: deque[tuple[Transitions, Tensor, Tensor]] = deque(maxlen=config.n_steps)
+        n_step = NStepBuffer(config.n_steps, config.gamma)
         decay_steps = config.explore_share * config.steps
 
         for share_left in training.updates():
@@ -160,16 +181,10 @@ def train(
                 with torch.no_grad():
                     q = online(agent.prepare(envs.obs, learn=True))
                 action = explore(q, 1.0 if schedule.warming_up(envs.steps) else epsilon)
-                real = torch.tensor(np.flatnonzero(~envs.resetting), device=q.device)
+                real = ~envs.resetting  # a vector env spends a step on each reset
                 step = collect(envs, agent, action)
-
-                window.append((step, torch.tensor(envs.ended, device=q.device), real))
-                if len(window) == config.n_steps:
-                    steps, ended, (real, *_) = zip(*window, strict=True)
-                    rows = (
-                        n_step_transitions(steps, ended, config.gamma) if len(steps) > 1 else step
-                    )
-                    replay.add(type(rows)(*(field[real] for field in rows)))
+                if rows := n_step.push(step, envs.ended, real):
+                    replay.add(rows)
 
             for _ in schedule.gradient_steps(envs.steps, len(replay)):
                 batch = prepared(replay.sample(config.batch_size), agent)

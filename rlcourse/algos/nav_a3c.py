@@ -20,7 +20,6 @@ from rlcourse.core.events import Observer
 from rlcourse.core.returns import AdvantageEstimator, ValueLoss, gae, squared_error
 from rlcourse.core.rollouts import CollectSteps, Rollout, collect_steps
 from rlcourse.core.settings import setting
-from rlcourse.navigation.agent import NavAgent
 from rlcourse.navigation.batch import NavBatch
 from rlcourse.navigation.runs import NavTraining
 from rlcourse.navigation.settings import NavSettings
@@ -85,7 +84,7 @@ class TaskCycle:
         )
         self.steps, self.episodes = 0, list[Any]()
 
-    def collect(self, agent: NavAgent, steps: int, rule: Callable[..., Rollout]) -> Rollout:
+    def collect(self, agent: Any, steps: int, rule: CollectSteps) -> Rollout:
         batch = next(self._turns)
         batch.steps, batch.episodes = self.steps, self.episodes
         rollout = rule(batch, agent, steps)
