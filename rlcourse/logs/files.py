@@ -9,6 +9,7 @@ import numpy as np
 from rlcourse.core.errors import UsageError
 from rlcourse.logs.columns import Columns
 from rlcourse.logs.monitors import is_monitor, monitor_runs, read_monitor
+from rlcourse.logs.names import told_apart
 from rlcourse.logs.sheets import read_sheet
 from rlcourse.logs.tables import is_wandb, table_curves, wandb_curves
 from rlcourse.runs.curves import Curve
@@ -30,7 +31,7 @@ def read_files(paths: Sequence[Path], columns: Columns, notes: list[str]) -> lis
             monitors.append(read_monitor(sheet, columns, notes))
         else:
             curves += (wandb_curves if is_wandb(sheet) else table_curves)(sheet, columns, notes)
-    return curves + monitor_runs(monitors, notes)
+    return told_apart(curves + monitor_runs(monitors, notes))
 
 
 def _check_size(path: Path, size: int) -> None:

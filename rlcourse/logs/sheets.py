@@ -15,6 +15,7 @@ from rlcourse.logs.columns import LENGTHS, STEPS, WINDOWS, Columns, key, quoted
 from rlcourse.logs.numbers import read_numbers
 
 _KNOWN = {*STEPS.split(), *LENGTHS.split(), *WINDOWS, "value", "r", "l"}
+OR_LEAVE_OUT = 'If it holds no returns, pick the other files with a pattern, as "logs/*/rew*.csv".'
 
 
 class Sheet(NamedTuple):
@@ -36,7 +37,8 @@ class Sheet(NamedTuple):
     def question(self, problem: str) -> UsageError:
         return UsageError(
             f"{self.path} {problem}. Its columns are {quoted(self.header)}. Name the env steps "
-            "with --x (or each episode's length with --lengths), and the returns with --y."
+            "with --x (or each episode's length with --lengths), and the returns with --y. "
+            + OR_LEAVE_OUT
         )
 
 

@@ -19,7 +19,7 @@ from rlcourse.logs.columns import (
     return_places,
 )
 from rlcourse.logs.order import in_order
-from rlcourse.logs.sheets import Sheet
+from rlcourse.logs.sheets import OR_LEAVE_OUT, Sheet
 from rlcourse.runs.curves import ENV_STEPS, ROWS, Curve
 
 MAX_RUNS = 200
@@ -154,7 +154,9 @@ def _returns(sheet: Sheet, columns: Columns) -> tuple[int, str]:
         _, tagged, tag = sheet.path.stem.rpartition("-tag-")
         tag = re.sub(r" ?\(\d+\)$", "", tag)  # as a browser numbers downloads
         if tagged and not found and not re.search("rew|ret|score", tag.lower()):
-            raise UsageError(f"{sheet.path} charts {tag!r}. If that is a return, give --y Value.")
+            raise UsageError(
+                f"{sheet.path} charts {tag!r}. If that is a return, give --y Value. {OR_LEAVE_OUT}"
+            )
         if not tagged:
             tag = "ep_rew_mean" if "eprewmean" in key(tag) else "value"
         return among(sheet.header, "value")[0], tag

@@ -161,3 +161,37 @@ def test_a_huge_file_is_refused_unread():
     with pytest.raises(UsageError, match="50 MB") as refusal:
         gather("big.csv")
     assert "tenth" not in str(refusal.value)  # a monitor's steps are the sum of all its rows
+
+
+def logs_in(*folders):
+    for number, folder in enumerate(folders):
+        Path("logs", folder).mkdir(parents=True)
+        Path("logs", folder, "log.csv").write_text(f"{PLAIN}13000,{number}\n")
+    return gather("logs")
+
+
+@pytest.mark.parametrize(
+    ("folders", "words"),
+    [
+        (["PPO_1", "PPO_2", "DQN_1"], r"algorithm \(dqn, ppo\)"),
+        (["ppo_vs_sac/ppo/a", "ppo_vs_sac/sac/a"], r"algorithm \(ppo, sac\)"),
+        (["Acrobot-v1_1", "CartPole-v1_1"], r"env \(Acrobot-v1, CartPole-v1\)"),
+        (["lr3/seed_0", "lr3/seed_1", "lr4/seed_0"], "Two runs with seed 0"),
+    ],
+)
+def test_logs_whose_paths_name_other_experiments_are_not_pooled(folders, words):
+    with pytest.raises(UsageError, match=words):
+        logs_in(*folders)
+
+
+def test_other_words_of_a_path_part_no_seeds():
+    runs = logs_in("dqn/laptop/run-v1_seed0", "dqn/support/run-v2_seed1", "dqn/isaac/seed10")
+    assert (len(runs.curves), runs.algo, runs.env) == (3, None, None)
+
+
+def test_a_file_of_losses_among_the_logs_is_named_with_the_way_out():
+    logs_in("a", "b")
+    Path("logs/a/losses.csv").write_text("step,loss\n1,2\n")
+    with pytest.raises(UsageError, match=r"losses\.csv.*with a pattern"):
+        gather("logs")
+    assert len(gather("logs/*/log.csv").curves) == 2
