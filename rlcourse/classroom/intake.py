@@ -34,9 +34,7 @@ def collect(
         uploads = [upload for export in found for upload in export]
         _keep_users_apart(uploads)
         if by_name := {u.match.student for u in uploads if u.match.by_name}:
-            notes.append(
-                f"{len(by_name)} submissions bear no id of the roster, and were matched by name."
-            )
+            notes.append(f"Matched by name, as they bear no id of the roster: {len(by_name)}.")
         attempts, matches = _attempts(roster, found), [(u.label, u.match) for u in uploads]
         due, records = due_dates(assignment, roster or list(attempts)), {}
         for student, own in attempts.items():

@@ -16,7 +16,7 @@ _BACKUP = (
 )
 _HARMLESS = (
     "homework hw lesson my of new final fixed untitled work submission readme notes report "
-    "py ipynb toml txt md zip rar tar gz pdf docx html csv png jpg svg"
+    "solution answers text py ipynb toml txt md zip rar tar gz pdf docx html csv png jpg svg"
 )
 # Two folders, one in the other, that only a clone of the course has.
 _CLONE = {("rlcourse", "algos"), ("rlcourse", "grading"), ("tests", "fixtures")}
@@ -69,11 +69,12 @@ def own_files(entries: list[Entry]) -> tuple[list[Entry], set[Entry]]:
 
 def shown(entry: Entry, student: Student) -> str:
     """The path without any word that could be somebody else's name or id."""
-    known = [*_COURSE, _BACKUP, _HARMLESS, *(x.name for x in lessons()), student.id, student.name]
+    own = (student.id, student.name, *student.aliases)
+    known = [*_COURSE, _BACKUP, _HARMLESS, *(x.name for x in lessons()), *own]
     allowed = set(map(fold, re.split(r"[\W_]+", " ".join(known))))
 
     def word(found: re.Match[str]) -> str:
-        is_count = found[0].isdecimal() and len(found[0]) <= 2
+        is_count = re.fullmatch(r"(?i)(v|version|attempt|try)?\d{1,2}", found[0])
         return found[0] if is_count or fold(found[0]) in allowed else "…"
 
     return re.sub(r"…(?:[ _-]+…)+", "…", re.sub(r"[^\W_]+", word, str(entry)))

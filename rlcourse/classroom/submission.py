@@ -78,10 +78,16 @@ def _work(choices: list[tuple[str, Choice]]) -> dict[str, dict[str, str]]:
 
 def _tell(record: Record, choice: Choice) -> None:
     wanted, chosen, rivals, unsure = choice
-    graded = f"{shown(chosen.entry, record.student)} was graded as {wanted}"
+    path = shown(chosen.entry, record.student)
+    is_renamed = chosen.entry.name.lower() != wanted.rpartition("/")[2]
+    graded = (
+        f"{path} was graded as {wanted}" if is_renamed or "/" in wanted else f"{path} was graded"
+    )
+    # An earlier upload of the same name has a note of its own.
+    rivals = [rival for rival in rivals if str(rival) != str(chosen.entry)]
     if rivals:
         record.notes.append(f"{graded}, and not {_list(rivals, record.student)}.")
-    elif chosen.backup or chosen.entry.name.lower() != wanted.rpartition("/")[2]:
+    elif chosen.backup or is_renamed:
         record.notes.append(f"{graded}.")
     if unsure:
         others = " or ".join(dict.fromkeys(map(str, unsure[:MAX_NAMED])))

@@ -101,9 +101,11 @@ def _grade(parser: Parser, argv: list[str]) -> int:
     lines = [*_some(graded.notes), *_some(doubts)]
     if any(record.lateness.days is None for record in records):
         lines.append(
-            'To apply the late rule, give hand-in times: times = "times.csv" under [late].'
+            f"To settle lateness, correct {assignment.times.name}, or add to [extensions]."
+            if assignment.times
+            else 'To apply the late rule, give hand-in times: times = "times.csv" under [late].'
         )
-    if absent := [str(record.student) for record in records if not record.submitted]:
+    if absent := [str(record.student) for record in records if record.status == "no submission"]:
         lines.append(f"No submission: {', '.join(_some(absent))}")
     if guessed := sum(bool(record.notes) for record in records):
         lines.append(

@@ -137,3 +137,27 @@ def test_times_are_read_as_they_were_written_or_are_refused():
             else:
                 assert read_time(text, UTC, "", is_day_first(texts)) == time, texts
     assert refused
+
+
+def test_a_draft_on_moodle_is_checked(course):
+    row = f"Draft (not submitted) - Assignment is overdue by: 3 days,{EARLY}"
+    header = "id,Status,Last modified (submission)"
+    assert judged(course, {"a/0042/ppo.py": NEW}, [row], header=header) == CHECK
+
+
+def test_the_summary_asks_for_no_times_that_it_has_and_calls_no_doubtful_student_absent(course):
+    course.set(course.settings + RULE + 'times = "times.csv"\n')
+    course.write({"in/0042/notes.pdf": "", "times.csv": f"id,handed in\n0107,{EARLY}\n"})
+    _, out, _ = course.run("grade", "class.toml", "in")
+    assert "correct times.csv" in out and "give hand-in times" not in out
+    assert "No submission: Third Placeholder (0300)\n" in out
+
+
+def test_notes_tell_the_graded_file_from_the_other(course):
+    course.write({f"{ON_TIME}ppo.py": OLD, f"{FLAGGED}ppo.py": NEW})
+    course.write({"a/two@example.com/ppo.py": NEW, "a/two@example.com/ppo_v1.py": OLD})
+    records = course.received("a", "b")
+    assert records["0042"].notes == ["Work was handed in more than once. The latest work counts."]
+    assert records["0107"].notes == [
+        "two@example.com/ppo.py was graded, and not two@example.com/ppo_v1.py."
+    ]
