@@ -106,7 +106,8 @@ def test_the_very_start_is_no_pass():
     result = compare(write("logs", [idle(seed, 2500) for seed in range(5)]), **PPO)
     assert (result.outcome, result.ok) == ("too-short", False)
     half = [(step[step < 51_000], returns[step < 51_000]) for step, returns in episodes()]
-    assert compare(write("half", half), **PPO).headline == "Within the first 50% of the band"
+    share = 2 * int(min(step[-1] for step, _ in half) // 2000)  # a checkpoint is 2% of the band
+    assert compare(write("half", half), **PPO).headline == f"Within the first {share}% of the band"
 
 
 def test_evaluations_are_not_held_against_training():
