@@ -110,7 +110,7 @@ def doctors_verdict(case: Case) -> list[str]:
     if set(case.answer) & set(ENDINGS):
         with tempfile.TemporaryDirectory() as folder:
             (script := Path(folder, "train.py")).write_text(case.script, "utf-8")
-            return doctor.examine(script).bugs
+            return doctor.examine(script, yes=True).bugs
     with doctor.watch() as report:
         load(re.sub(r"ROUNDS = \d+", "ROUNDS = 5", case.script))["train"](0)
     return report.bugs

@@ -117,7 +117,7 @@ def main() -> None:
             if args.quick and case.kinds and case.kinds[0] not in ENDINGS:
                 report = watched(script)
             else:
-                report = doctor.examine(script, seconds=args.seconds)
+                report = doctor.examine(script, seconds=args.seconds, yes=True)
                 times.append(time.monotonic() - start)
         kind = case.kinds[0] if case.kinds else "right"
         named = bool(set(report.bugs) & set(case.kinds)) if case.kinds else report.ok

@@ -19,6 +19,7 @@ _ASK_VERSION, _PATH_BENEATH, _SET_NO_NEW_PRIVS = 1, 1, 38
 _WRITE_FILE, _REFER, _TRUNCATE = 1 << 1, 1 << 13, 1 << 14
 _REMOVE_AND_MAKE = sum(1 << bit for bit in range(4, 13))
 _RIGHTS_BY_VERSION = (_WRITE_FILE | _REMOVE_AND_MAKE, _REFER, _TRUNCATE)  # what each one added
+_CAPABILITY_VERSION, _READ_ANY_FILE = 0x20080522, 1 << 2  # from linux/capability.h
 
 
 @functools.cache
@@ -60,6 +61,30 @@ def confined(command: Sequence[str], writable: Sequence[Path]) -> list[str]:
     if sys.platform == "darwin" and available():
         return _sandboxed(command, writable)
     return list(command)
+
+
+def become(user: str, home: Path) -> None:
+    """On Linux, go from root to this user, who is given `home`. There is no way back."""
+    if sys.platform == "linux":
+        import pwd
+
+        entry = pwd.getpwnam(user)
+        os.chown(home, entry.pw_uid, -1)
+        os.setgroups([])
+        os.setgid(entry.pw_gid)
+        os.setuid(entry.pw_uid)
+        os.environ["HOME"] = str(home)
+
+
+def give_up_capabilities() -> None:
+    """With them, root can read another process's variables in /proc, whatever Landlock says."""
+    if sys.platform == "linux" and os.geteuid() == 0:
+        header = struct.pack("=Ii", _CAPABILITY_VERSION, 0)
+        libc, sets = ctypes.CDLL(None, use_errno=True), (ctypes.c_uint32 * 6)()
+        libc.capget(ctypes.create_string_buffer(header), sets)
+        kept = sets[1] & _READ_ANY_FILE  # Python may be installed in somebody's home
+        if libc.capset(ctypes.create_string_buffer(header), (ctypes.c_uint32 * 6)(kept, kept)):
+            raise OSError(ctypes.get_errno(), "capset")
 
 
 def _sandboxed(command: Sequence[str], writable: Sequence[Path]) -> list[str]:

@@ -5,8 +5,6 @@ import gc
 import os
 import sys
 import tempfile
-import threading
-import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
@@ -52,18 +50,6 @@ def exit_with_descendants(status: int) -> NoReturn:
     """At once: no `finally` block and no exit handler runs."""
     kill(descendants(os.getpid()))
     os._exit(status)
-
-
-def die_with(parent: psutil.Process) -> None:
-    """Start a thread that ends this process, and all that it started, once `parent` is gone."""
-
-    def wait() -> None:
-        with contextlib.suppress(psutil.Error):
-            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.3)
-        exit_with_descendants(1)
-
-    threading.Thread(target=wait, daemon=True).start()
 
 
 def silence(*descriptors: int) -> None:

@@ -1,76 +1,51 @@
-"""The process that runs the script. Its arguments are a scratch folder and the doctor's process id.
+"""The process that runs the script, once.
 
-It imports torch, and waits for jobs. That import is most of a twin's cost, so on Linux it forks for
-each job. Elsewhere it takes one. Jobs and answers are pickles that never leave the doctor's own
-pipes and its private folder.
+Its job and its answer are pickles that never leave the doctor's private folder.
 """
 
-import contextlib
 import itertools
 import os
 import pickle
 import random
 import runpy
-import shutil
 import sys
 import threading
-import time
 import traceback
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
-import psutil
-
-from rlcourse.core.confinement import confine
 from rlcourse.core.files import write_atomically
-from rlcourse.core.processes import die_with, exit_with_descendants, keep_litter_in, silence
+from rlcourse.core.processes import exit_with_descendants, keep_litter_in, silence
 from rlcourse.doctor.copies import MAX_ENTRIES, Copy
 from rlcourse.doctor.patches import Patches
 from rlcourse.doctor.shadow import Shadow
 
-_finishing = threading.Lock()
+_finishing, _shadow = threading.Lock(), Shadow()
 
 
-def main() -> None:
-    parent = psutil.Process(int(sys.argv[2]))
-    shadow = Shadow()
-    shadow.install()  # first, so that no library keeps a reference to the real functions
+def prepare() -> None:
+    _shadow.install()  # first, so that no library keeps a reference to the real functions
 
-    import torch._dynamo  # noqa: F401 - the first optimizer would import it, on the clock
+    import torch
 
     import rlcourse.doctor.jobs  # noqa: F401
 
-    shadow.cover_libraries()
-    with contextlib.suppress(EOFError):  # the doctor is gone
-        while True:
-            job = pickle.load(sys.stdin.buffer)
-            if not job["fork"] or _is_forked_worker(job["folder"]):
-                confine([job["folder"]])
-                die_with(parent)
-                _work(job, job["folder"], shadow)
-    time.sleep(1)  # for the runs to notice
-    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    torch.optim.SGD([torch.zeros(1)])  # the first optimizer spends a second on imports
+    _shadow.cover_libraries()
 
 
-def _is_forked_worker(folder: Path) -> bool:
-    """Forks twice. The process in the middle only writes down how the worker ended."""
-    if sys.platform == "win32" or os.fork():
-        return False
-    if worker := os.fork():
-        status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
-        write_atomically(folder / "status", pickle.dumps(status))
-        os._exit(0)
-    return True
-
-
-def _work(job: dict[str, Any], folder: Path, shadow: Shadow) -> NoReturn:
+def work(requests: BinaryIO, replies: BinaryIO, folder: Path) -> NoReturn:
     from rlcourse.doctor import jobs
 
-    silence(*((0, 1, 2) if "change" in job else (0,)))
+    if not requests.read(1):  # the doctor is gone, and the launcher will tidy up
+        threading.Event().wait()
+    job = pickle.loads((folder / "job").read_bytes())
+    if "change" in job:
+        silence(1, 2)
     (folder / "tmp").mkdir()
     keep_litter_in(folder / "tmp")
     copy = Copy(job["copy"], job["confined"])
-    script, shadow.copy = _move_into(copy, Path(job["script"])), copy
+    script, _shadow.copy = _move_into(copy, Path(job["script"])), copy
 
     def answer(make: Any) -> NoReturn:
         """Leave at once: the script's `finally` blocks and exit handlers are not for a cut run."""

@@ -13,8 +13,8 @@ from rlcourse.core import confinement
 from rlcourse.core.errors import UsageError, unknown
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.diagnosis import Diagnosis
-from rlcourse.doctor.processes import Launcher
 from rlcourse.doctor.refusals import UNCONFINED, refusal
+from rlcourse.doctor.script_runs import Runs
 from rlcourse.doctor.twins.endings import judge_endings
 from rlcourse.doctor.twins.plans import Record, Watched
 from rlcourse.doctor.twins.pool import Twins
@@ -49,17 +49,15 @@ def examine(
         raise UsageError(f"{UNCONFINED} To run it all the same, pass yes=True.")
     with (
         tempfile.TemporaryDirectory(prefix="rlcourse-", ignore_cleanup_errors=True) as scratch,
-        contextlib.closing(
-            Launcher(Path(scratch).resolve(), path, list(map(str, args)))
-        ) as launcher,
+        contextlib.closing(Runs(Path(scratch).resolve(), path, list(map(str, args)))) as runs,
     ):
-        run = launcher.start(deadline=deadline - TO_REPORT)
+        run = runs.start(deadline=deadline - TO_REPORT)
         while not run.done and time.time() < deadline:
             time.sleep(0.02)
-        watched = run.answer() or _unanswered(run.status)
+        watched = run.answer() or _unanswered(run.child.status)
         refused = watched.crash and refusal(watched.crash, run.child.output(), run.copy)
         say, record = watched.verdicts, watched.record
-        twins = Twins(launcher, record, deadline)
+        twins = Twins(runs, record, deadline)
         judge_endings(record, twins, say)
     findings, checked, not_checked = say.ranked()
     findings = [dataclasses.replace(f, file=run.with_real_paths(f.file, path)) for f in findings]
@@ -70,8 +68,8 @@ def examine(
         stopped, crash, ending = "refused", None, run.with_real_paths(refused, path)
     summary = f"Watched {path.name} for {record.steps:,} env steps and "
     summary += f"{record.updates:,} optimizer steps. {ending}".strip()
-    if runs := len(twins.outcomes):
-        summary += " 1 twin run followed." if runs == 1 else f" {runs} twin runs followed."
+    if count := len(twins.outcomes):
+        summary += " 1 twin run followed." if count == 1 else f" {count} twin runs followed."
     return Diagnosis(findings, checked, not_checked, summary, stopped, crash, output)
 
 

@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import torch
-
 from rlcourse.doctor.hooks import Hooks
+from rlcourse.doctor.torch_internals import off_tape
 from rlcourse.doctor.twins.perturbations import Poisons
 from rlcourse.doctor.twins.plans import Outcome, Watched
 from rlcourse.doctor.twins.twin import Twin
@@ -64,7 +63,7 @@ class _Watch:
 
     def _stop(self, why: str, crash: str | None = None) -> NoReturn:
         def watched() -> Watched:
-            with torch._C.DisableTorchFunction():
+            with off_tape():
                 verdicts = self._watcher.conclude(finished=why == "finished")
                 return Watched(verdicts, self._watcher.record(), why, crash)
 

@@ -65,8 +65,10 @@ class Shadow:
         import safetensors
         import torch
 
-        self._wrap(torch.serialization, "_open_zipfile_writer", name_or_buffer=_overwrite)
-        for kind in (torch.jit.ScriptModule, torch.jit._script.RecursiveScriptModule):
+        from rlcourse.doctor.torch_internals import SAVE_OPENER, SCRIPT_MODULES
+
+        self._wrap(torch.serialization, SAVE_OPENER, name_or_buffer=_overwrite)
+        for kind in SCRIPT_MODULES:
             self._wrap(kind, "save", module=None, f=_overwrite)
         self._wrap(safetensors, "serialize_file", tensor_dict=None, filename=_overwrite)
         self._wrap(safetensors, "safe_open", filename=Copy.read)

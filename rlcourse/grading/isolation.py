@@ -3,10 +3,12 @@
 What the child prints is dropped, so a function that cares captures it and returns it.
 """
 
+import atexit
 import contextlib
 import json
+import os
 import queue
-import tempfile
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,15 +18,40 @@ from typing import Any, Self
 import psutil
 
 from rlcourse.core.errors import UsageError
-from rlcourse.grading.launch import Launched, import_path, launch
+from rlcourse.core.launcher import Child, Launcher
+from rlcourse.grading import guard
 
 MAX_EXTRA_MEMORY = USUAL_EXTRA_MEMORY = 1 << 30  # beyond what the child holds as a call starts
 MAX_REPLY = 32 << 20  # bytes of JSON
 START_SECONDS = 300  # the first import of torch can be slow, under a virus scanner
 _LOOK, _LONGEST_LOOK = 0.05, 0.25  # seconds; after a longer one, this process was itself suspended
+_WORKER = "rlcourse.grading.worker"
 
 _cancelled = threading.Event()
 _turn, _thread = threading.Lock(), threading.local()
+
+
+def import_path() -> list[str]:
+    return [str(Path(entry).resolve()) for entry in sys.path if entry]
+
+
+def _launcher(variables: Callable[[], dict[str, str]]) -> Launcher:
+    def environment() -> dict[str, str]:
+        path = {"PYTHONPATH": os.pathsep.join(import_path()), "PYTHONSAFEPATH": "1"}
+        return variables() | path | {"MPLBACKEND": "agg", "OMP_NUM_THREADS": "1"}
+
+    return Launcher(f"{_WORKER}:prepare", environment, cwd=Path(Path(sys.executable).anchor))
+
+
+# A fork has its server's variables, so guarded children need a server of their own.
+_free, _guarded = _launcher(os.environ.copy), _launcher(guard.allowed_variables)
+
+
+@atexit.register
+def stop_servers() -> None:
+    """End the fork servers. A later call starts another."""
+    _free.close()
+    _guarded.close()
 
 
 def call_isolated(target: str, arguments: dict[str, Any], seconds: float) -> dict[str, Any]:
@@ -36,7 +63,7 @@ def call_isolated(target: str, arguments: dict[str, Any], seconds: float) -> dic
     at once.
     """
     module = target.partition(":")[0]
-    with Child([module] if module.startswith("rlcourse.") else []) as child:
+    with Worker([module] if module.startswith("rlcourse.") else []) as child:
         return child.call(target, arguments, seconds)
 
 
@@ -79,7 +106,7 @@ def _giving_way() -> Iterator[None]:
         yield
 
 
-class Child:
+class Worker:
     """A process for calls that may affect one another, such as the answers of one learner.
 
     Entering it does not wait, so the caller can import torch while the child does. After a call
@@ -91,17 +118,17 @@ class Child:
 
     def __init__(self, preload: Sequence[str] = ()) -> None:
         self._preload = list(preload)
-        self._cleanup = contextlib.ExitStack()
-        self._launched: Launched | None = None
-        self._process: psutil.Process | None = None
+        self._child: Child | None = None
+        self._is_ready = False
 
     def __enter__(self) -> Self:
         self._launch()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._launched = self._process = None
-        self._cleanup.close()
+        if self._child:
+            self._child.close()
+        self._child, self._is_ready = None, False
 
     def call(
         self,
@@ -113,43 +140,43 @@ class Child:
         """As `call_isolated`. To a stop, `salvage` adds what the call left in its temp folder."""
         request = {"target": target, "arguments": arguments, "path": import_path()}
         line = json.dumps(request).encode() + b"\n"
-        launched = self._launched or self._launch()
+        child = self._child or self._launch()
         with _giving_way():
-            self._process = self._process or _wait_for_start(launched)
-            reply = _exchange(launched, self._process, line, seconds)
+            if not self._is_ready:
+                _wait_for_start(child)
+                self._is_ready = True
+            reply = _exchange(child, line, seconds)
             if "stopped" in reply:
-                reply |= salvage(self._scratch)
+                reply |= salvage(child.folder)
                 self.__exit__()
         return reply
 
-    def _launch(self) -> Launched:
-        with contextlib.ExitStack() as stack:
-            scratch = tempfile.TemporaryDirectory(prefix="rlcourse-", ignore_cleanup_errors=True)
-            self._scratch = Path(stack.enter_context(scratch))
-            folder = self._scratch / "work"  # so ".." is scratch too
-            folder.mkdir()
-            self._launched = stack.enter_context(launch(folder, self._preload))
-            self._cleanup = stack.pop_all()
-        return self._launched
+    def _launch(self) -> Child:
+        if rules := guard.current.get():
+            self._child = _guarded.start(
+                f"{_WORKER}:guarded", preload=self._preload, **rules._asdict()
+            )
+        else:
+            self._child = _free.start(f"{_WORKER}:answer", preload=self._preload)
+        return self._child
 
 
-def _wait_for_start(launched: Launched) -> psutil.Process:
-    answer = _ask(launched, b"")
-    with contextlib.suppress(ValueError, psutil.Error):
-        for _ in range(START_SECONDS):  # one long wait would run out during a Ctrl-Z
-            with contextlib.suppress(queue.Empty):
-                return psutil.Process(int(answer.get(timeout=1)))
-    raise UsageError(
-        f"The grader's process did not start: {launched.last_words()}. Reinstall rlcourse."
-    )
+def _wait_for_start(child: Child) -> None:
+    answer = _ask(child, b"")
+    for _ in range(START_SECONDS):  # one long wait would run out during a Ctrl-Z
+        with contextlib.suppress(queue.Empty):
+            if answer.get(timeout=1):
+                return
+        if child.status is not None:
+            break
+    last_words = child.output().strip().rpartition("\n")[2]
+    raise UsageError(f"The grader's process did not start: {last_words}. Reinstall rlcourse.")
 
 
-def _exchange(
-    launched: Launched, process: psutil.Process, request: bytes, seconds: float
-) -> dict[str, Any]:
-    first_cpu, first_memory = _usage([process])
+def _exchange(child: Child, request: bytes, seconds: float) -> dict[str, Any]:
+    first_cpu, first_memory = _usage(child.family())
     looked, last_cpu, still = time.monotonic(), first_cpu, 0.0
-    answer, alive = _ask(launched, request), True
+    answer, alive = _ask(child, request), True
     while True:
         if _cancelled.is_set():
             raise KeyboardInterrupt
@@ -157,9 +184,8 @@ def _exchange(
             return _parse(answer.get(timeout=_LOOK))
         if not alive:  # something that it started still holds the pipe
             return {"stopped": "crash"}
-        family = launched.family()
-        alive = process in family and not _has_ended(process)
-        cpu, memory = _usage(family)
+        alive = child.status is None
+        cpu, memory = _usage(child.family())
         if memory - first_memory > MAX_EXTRA_MEMORY:
             return {"stopped": "memory"}
         # CPU time is fair on a busy machine; the clock catches code that only waits.
@@ -172,15 +198,15 @@ def _exchange(
             return {"stopped": "clock"}
 
 
-def _ask(launched: Launched, request: bytes) -> queue.Queue[bytes]:
+def _ask(child: Child, request: bytes) -> queue.Queue[bytes]:
     """Where the next line will arrive. A thread does the talking, as either pipe may block."""
     answer: queue.Queue[bytes] = queue.Queue()
 
     def talk() -> None:
         try:
-            launched.requests.write(request)
-            launched.requests.flush()
-            answer.put(launched.replies.readline(MAX_REPLY))
+            child.requests.write(request)
+            child.requests.flush()
+            answer.put(child.replies.readline(MAX_REPLY))
         except (OSError, ValueError):
             answer.put(b"")
 
@@ -194,12 +220,6 @@ def _parse(line: bytes) -> dict[str, Any]:
         if isinstance(reply, dict) and reply.get("stopped", "time") in ("time", "memory"):
             return reply
     return {"stopped": "crash"}
-
-
-def _has_ended(process: psutil.Process) -> bool:
-    with contextlib.suppress(psutil.Error):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 def _usage(processes: list[psutil.Process]) -> tuple[float, int]:

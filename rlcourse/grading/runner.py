@@ -7,7 +7,7 @@ from typing import Any
 
 from rlcourse.course.source import Source
 from rlcourse.course.syllabus import Exercise
-from rlcourse.grading.isolation import Child
+from rlcourse.grading.isolation import Worker
 from rlcourse.grading.trail import read_trail
 
 _MODULE = "rlcourse.grading.child"
@@ -30,11 +30,11 @@ def run_jobs(jobs: list[Job]) -> Iterator[dict[str, Any]]:
     if not jobs:
         return
     checks = sorted({f"rlcourse.lessons.{job.exercise.lesson_name}.checks" for job in jobs})
-    with Child([_MODULE, *checks]) as child:
+    with Worker([_MODULE, *checks]) as worker:
         from rlcourse.grading.checks import check_of  # torch loads while the child loads it too
 
         for job in jobs:
             source = {"text": job.source.text, "filename": job.source.filename}
             arguments = source | {"name": job.exercise.name, "seed": job.seed}
             salvage = functools.partial(read_trail, filename=job.source.filename)
-            yield child.call(_TARGET, arguments, check_of(job.exercise).seconds, salvage)
+            yield worker.call(_TARGET, arguments, check_of(job.exercise).seconds, salvage)

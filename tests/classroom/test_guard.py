@@ -7,19 +7,19 @@ from pathlib import Path
 
 import pytest
 
-from rlcourse.core import confinement
-from rlcourse.grading import launch
+from rlcourse.core import confinement, launcher
+from rlcourse.grading import isolation
 from rlcourse.grading.grade import grade, tasks_in
 from tests.classroom.test_grading import doing
 
 CONFINED = pytest.mark.skipif(not confinement.available(), reason="this system cannot confine")
-EITHER_WAY = pytest.mark.parametrize("fork", sorted({launch.FORK, False}))
+EITHER_WAY = pytest.mark.parametrize("fork", sorted({launcher.FORK, False}))
 
 
 @EITHER_WAY
 def test_variables_reach_ones_own_answer_and_no_submission(course, monkeypatch, fork):
-    monkeypatch.setattr(launch, "FORK", fork)
-    monkeypatch.setattr(launch, "_idle", [])  # a server has the variables of its start
+    monkeypatch.setattr(launcher, "FORK", fork)
+    isolation.stop_servers()  # a server has the variables of its start
     monkeypatch.setenv("A_TOKEN", "private")
     course.write({"ppo.py": doing("import os; os.environ['A_TOKEN']")}, "in/0042")
     try:
@@ -27,7 +27,7 @@ def test_variables_reach_ones_own_answer_and_no_submission(course, monkeypatch, 
         assert course.grade("in")["0042"]["total"] == 4
         assert grade(tasks_in(Path("in/0042/ppo.py"))[:1])[0].status == "passed"
     finally:
-        launch.stop_servers()
+        isolation.stop_servers()
 
 
 @CONFINED
@@ -45,7 +45,7 @@ def test_a_submission_cannot_read_them_from_another_process(course):
 @CONFINED
 @EITHER_WAY
 def test_a_submission_writes_in_its_own_folders_alone(course, monkeypatch, fork):
-    monkeypatch.setattr(launch, "FORK", fork)
+    monkeypatch.setattr(launcher, "FORK", fork)
     roster = Path("roster.csv").resolve()
     before = roster.read_bytes()
     deeds = f"""import contextlib, os, subprocess, sys, tempfile

@@ -14,7 +14,7 @@ from benchmarks.doctor import PATIENTS, cases
 from rlcourse import UsageError, doctor
 from rlcourse.bugs.kinds import ENDINGS
 from rlcourse.cli import main
-from rlcourse.doctor import processes
+from rlcourse.core import launcher
 from rlcourse.doctor.catalogue import KINDS
 
 TEXT = {case.id: case.text for case in cases(PATIENTS)}
@@ -90,9 +90,9 @@ def test_json_is_one_document_and_the_scripts_output_is_apart(tmp_path, capsys):
     assert (tmp_path / "log").read_text("utf-8").startswith("{é ['--json', 'a b']")
 
 
-@pytest.mark.parametrize("fork", [False, processes.FORK][: 1 + processes.FORK])
+@pytest.mark.parametrize("fork", [False, launcher.FORK][: 1 + launcher.FORK])
 def test_an_endless_script_is_stopped_and_leaves_no_process(tmp_path, monkeypatch, fork):
-    monkeypatch.setattr(processes, "FORK", fork)
+    monkeypatch.setattr(launcher, "FORK", fork)
     word = f"{tmp_path.name}-sleeper"
     sleeper = f"[sys.executable, '-c', 'import time; time.sleep(900)', {word!r}]"
     first = f"import subprocess; subprocess.Popen({sleeper}, start_new_session=True)"
@@ -110,11 +110,14 @@ def test_a_script_that_hangs_is_cut_off_with_the_findings_so_far(tmp_path):
     assert (report.stopped, report.bugs) == ("time", ["grad-not-cleared"])
 
 
-def test_killing_the_doctor_ends_the_script(tmp_path):
+@pytest.mark.parametrize("fork", sorted({launcher.FORK, False}))
+def test_killing_the_doctor_ends_the_script(tmp_path, fork):
     word = f"{tmp_path.name}-sleeper"
     sleeper = f"[sys.executable, '-c', 'import time; time.sleep(900)', {word!r}]"
     script = online(tmp_path, first=f"import subprocess; subprocess.run({sleeper})")
-    command = [sys.executable, "-m", "rlcourse", "doctor", str(script), "--seconds=600", "--yes"]
+    start = f"import rlcourse.cli, rlcourse.core.launcher as x; x.FORK = {fork}; "
+    start += "import sys; rlcourse.cli.main(sys.argv[1:])"
+    command = [sys.executable, "-c", start, "doctor", str(script), "--seconds=600", "--yes"]
     (scratch := tmp_path / ".scratch").mkdir()
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as process:
         while not running(word):
@@ -124,6 +127,9 @@ def test_killing_the_doctor_ends_the_script(tmp_path):
         process.kill()
     psutil.wait_procs(family, timeout=30)
     assert [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
+    for _ in range(500):
+        if list(scratch.iterdir()):
+            time.sleep(0.02)
     assert sys.platform == "win32" or list(scratch.iterdir()) == []
 
 

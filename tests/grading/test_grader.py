@@ -59,8 +59,8 @@ def test_an_accident_costs_that_exercise_alone(monkeypatch):
     for (body, status, words), result in zip(accidents, results, strict=True):
         assert result.status == status and words in result.message, body
     assert last.status == "passed"
-    servers = [p for p in psutil.Process().children() if "grading.worker" in str(p.cmdline())]
-    assert not any(server.children() for server in servers)
+    servers = [p for p in psutil.Process().children() if "core.launcher" in str(p.cmdline())]
+    assert not any(keeper.children() for server in servers for keeper in server.children())
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from rlcourse.core import launcher
 from rlcourse.core.errors import UsageError
-from rlcourse.grading import isolation, launch
-from rlcourse.grading.isolation import Child, call_isolated
+from rlcourse.grading import isolation
+from rlcourse.grading.isolation import Worker, call_isolated
 
 LINUX = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the fork server")
 GUEST = """
@@ -40,11 +41,11 @@ def guest(tmp_path, monkeypatch):
     params=[pytest.param(True, marks=LINUX, id="fork"), pytest.param(False, id="spawn")]
 )
 def either_way(request, monkeypatch):
-    monkeypatch.setattr(launch, "FORK", request.param)
+    monkeypatch.setattr(launcher, "FORK", request.param)
 
 
 def run(code, seconds=20):
-    with Child() as child:
+    with Worker() as child:
         return child.call("guest:run", {"code": code}, seconds)
 
 
@@ -82,7 +83,7 @@ reply |= dict(ids=[os.getpid(), sleeper(), orphan], preloaded="torch._dynamo" in
 
 def test_a_stopped_call_costs_the_next_nothing(either_way, monkeypatch):
     monkeypatch.setattr(isolation, "MAX_EXTRA_MEMORY", 100_000_000)
-    with Child() as child:
+    with Worker() as child:
 
         def call(code, seconds=20):
             return child.call("guest:run", {"code": code}, seconds)
@@ -136,10 +137,10 @@ def test_the_clock_stands_while_the_caller_is_suspended(tmp_path):
     code = f"open({str(flag)!r}, 'w').close()\nwhile os.path.exists({str(flag)!r}): time.sleep(0.1)"
     script = f"""
 from rlcourse.grading import isolation
-with isolation.Child() as child:
+with isolation.Worker() as child:
     print(child.call("guest:run", {{"code": {code!r}}}, 1))
 """
-    places = os.environ | {"PYTHONPATH": os.pathsep.join(launch.import_path())}
+    places = os.environ | {"PYTHONPATH": os.pathsep.join(isolation.import_path())}
     with psutil.Popen([sys.executable, "-c", script], env=places, stdout=subprocess.PIPE) as caller:
         while not flag.exists():
             assert caller.poll() is None
@@ -166,12 +167,13 @@ os.wait()
 
 @LINUX
 def test_one_server_serves_many_and_is_replaced_if_a_child_ends_it(tmp_path):
-    ask = "reply = {'server': os.getppid()}"
+    ask = "import psutil; reply = {'server': psutil.Process().parent().ppid()}"
     first = run(ask)
     assert run(ask) == first and first["server"] != os.getpid()
     note = f"open({str(tmp_path / 'id')!r}, 'w').write(str(sleeper()))"
     assert run(f"{note}; os.kill(os.getppid(), 9); time.sleep(100)") == {"stopped": "crash"}
     assert is_gone(int((tmp_path / "id").read_text()))
+    assert run(f"os.kill({first['server']}, 9)") == {} and is_gone(first["server"])
     assert run(ask).keys() == first.keys()
 
 
@@ -186,29 +188,34 @@ def test_calls_at_once_do_not_end_one_another(tmp_path):
         assert run_in_turn(second) == {"stopped": "crash"}
         Path(flag).unlink()
         assert waiting.result() == {}
-    launch.stop_servers()
-    assert not [p for p in psutil.Process().children() if "grading.worker" in str(p.cmdline())]
+    isolation.stop_servers()
+    assert not [p for p in psutil.Process().children() if "core.launcher" in str(p.cmdline())]
 
 
 def test_a_caller_that_is_killed_takes_its_child_along(either_way, tmp_path):
     code = f"open({str(tmp_path / 'id')!r}, 'w').write(str(os.getpid())); time.sleep(100)"
     script = f"""
-from rlcourse.grading import isolation, launch
-launch.FORK = {launch.FORK}
-with isolation.Child() as child:
+from rlcourse.core import launcher
+from rlcourse.grading import isolation
+launcher.FORK = {launcher.FORK}
+with isolation.Worker() as child:
     child.call("guest:run", {{"code": {code!r}}}, 100)
 """
-    places = {"PYTHONPATH": os.pathsep.join(launch.import_path()), "TMPDIR": str(tmp_path)}
+    places = {"PYTHONPATH": os.pathsep.join(isolation.import_path()), "TMPDIR": str(tmp_path)}
     with subprocess.Popen([sys.executable, "-c", script], env=os.environ | places) as caller:
         while not (tmp_path / "id").exists() or not (tmp_path / "id").read_text():
             assert caller.poll() is None
             time.sleep(0.05)
         caller.kill()
     assert is_gone(int((tmp_path / "id").read_text()))
+    for _ in range(500):
+        if list(tmp_path.glob("rlcourse-*")):
+            time.sleep(0.02)
+    assert not list(tmp_path.glob("rlcourse-*"))
 
 
 def test_a_broken_installation_is_named(either_way, tmp_path, monkeypatch):
-    monkeypatch.setattr(launch, "_idle", [])
+    isolation.stop_servers()
     (tmp_path / "gymnasium.py").write_text("raise ImportError('half installed')")
     with pytest.raises(UsageError, match="did not start: ImportError: half installed"):
         run("")

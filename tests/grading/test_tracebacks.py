@@ -5,9 +5,9 @@ import textwrap
 
 import pytest
 
+from rlcourse.core import launcher
 from rlcourse.course.source import Source
 from rlcourse.course.syllabus import find_exercise
-from rlcourse.grading import launch
 from rlcourse.grading.grade import grade_jobs
 from rlcourse.grading.runner import Job
 from rlcourse.lessons.the_loop.checks import CHECKS
@@ -87,10 +87,10 @@ STOPS = {
 
 @pytest.mark.parametrize(
     ("stop", "fork"),
-    [*((stop, launch.FORK) for stop in STOPS), ("one C call", False)],
+    [*((stop, launcher.FORK) for stop in STOPS), ("one C call", False)],
 )
 def test_a_stop_shows_its_case_its_line_and_its_prints(stop, fork, graded, monkeypatch):
-    monkeypatch.setattr(launch, "FORK", fork)
+    monkeypatch.setattr(launcher, "FORK", fork)
     seconds = {"one C call": 3, "memory": 10, "crash": 10}.get(stop, 1)
     monkeypatch.setitem(CHECKS, NAME, dataclasses.replace(CHECKS[NAME], seconds=seconds))
     monkeypatch.setattr("rlcourse.grading.isolation.MAX_EXTRA_MEMORY", 300_000_000)

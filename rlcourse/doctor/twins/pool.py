@@ -4,7 +4,7 @@ import time
 
 import psutil
 
-from rlcourse.doctor.processes import Launcher, Run
+from rlcourse.doctor.script_runs import Run, Runs
 from rlcourse.doctor.twins.plans import Change, Outcome, Record
 from rlcourse.parallel.cores import usable_cores
 
@@ -14,8 +14,8 @@ class Undecided(Exception):
 
 
 class Twins:
-    def __init__(self, launcher: Launcher, record: Record, deadline: float) -> None:
-        self._launcher, self._record, self._deadline = launcher, record, deadline
+    def __init__(self, runs: Runs, record: Record, deadline: float) -> None:
+        self._runs, self._record, self._deadline = runs, record, deadline
         # Twins that crowd one another all end late, and the one that is awaited with them.
         self._cores = max(2, min(4, psutil.cpu_count(logical=False) or 2, usable_cores()))
         self._waiting: list[Change] = []
@@ -45,9 +45,10 @@ class Twins:
         for change, run in list(self._running.items()):
             if run.done:
                 self.outcomes[change] = self._running.pop(change).answer()
+                self._runs.end(run)  # or the copies would pile up
         while self._waiting and len(self._running) < self._cores:
             change = self._waiting.pop(0)
-            self._running[change] = self._launcher.start(change=change, record=self._record)
+            self._running[change] = self._runs.start(change=change, record=self._record)
 
 
 def _usual(change: Change) -> Change:

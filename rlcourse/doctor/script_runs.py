@@ -1,0 +1,72 @@
+"""Running the script, each time in a child of its own. `child.py` is the far side."""
+
+import contextlib
+import os
+import pickle
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rlcourse.core import confinement
+from rlcourse.core.launcher import Child, Launcher
+from rlcourse.doctor.copies import inside
+
+
+class Run(NamedTuple):
+    """One run of the script."""
+
+    child: Child
+
+    @property
+    def copy(self) -> Path:
+        return self.child.folder / "files"
+
+    @property
+    def done(self) -> bool:
+        return self.child.status is not None or (self.child.folder / "answer").exists()
+
+    def answer(self) -> Any:
+        path = self.child.folder / "answer"
+        return pickle.loads(path.read_bytes()) if path.exists() else None
+
+    def with_real_paths(self, text: str, script: Path) -> str:
+        for drive in {script.anchor, Path.cwd().anchor}:
+            text = text.replace(f"{inside(self.copy, Path(drive))}{os.sep}", drive)
+        return text
+
+
+class Runs:
+    """Starts runs of one script. Closing it ends them all."""
+
+    def __init__(self, scratch: Path, script: Path, args: list[str]) -> None:
+        self._job = {"script": str(script), "args": args, "confined": confinement.available()}
+        self._launcher = Launcher("rlcourse.doctor.child:prepare", _environment, scratch=scratch)
+        self._children: list[Child] = []
+        self._add_child()
+
+    def start(self, **job: Any) -> Run:
+        run = Run(self._children[-1])
+        (run.child.folder / "job").write_bytes(pickle.dumps(self._job | job | {"copy": run.copy}))
+        with contextlib.suppress(OSError):  # it has died, as its status will show
+            run.child.requests.write(b"\n")
+            run.child.requests.flush()
+        self._add_child()  # the next one gets ready meanwhile
+        return run
+
+    def end(self, run: Run) -> None:
+        self._children.remove(run.child)
+        run.child.close()
+
+    def close(self) -> None:
+        for child in self._children:
+            child.close()
+        self._launcher.close()
+
+    def _add_child(self) -> None:
+        self._children.append(self._launcher.start("rlcourse.doctor.child:work", writable=[]))
+
+
+def _environment() -> dict[str, str]:
+    # Twins share the cores, and must keep the script's thread count to round alike.
+    defaults = {"PYTHONHASHSEED": "0", "OMP_WAIT_POLICY": "passive"}
+    unseen = {"MPLBACKEND": "agg", "WANDB_MODE": "disabled", "SDL_VIDEODRIVER": "dummy"}
+    return defaults | os.environ | unseen | {"PYTHONUNBUFFERED": "1", "TORCH_COMPILE_DISABLE": "1"}
