@@ -135,7 +135,7 @@ class _Server(_Spawned):
 
 
 class _Forked(Child):
-    """Its keeper says two process ids, then its status, and ends it once the line is closed."""
+    """The line brings its keeper's id, its own, and its status. Closing the line ends it."""
 
     def __init__(self, launcher: "Launcher", order: Order, server: _Server) -> None:
         super().__init__(launcher.scratch)
@@ -162,9 +162,10 @@ class _Forked(Child):
 
     def _listen(self) -> None:
         with contextlib.suppress(OSError, ValueError):
-            self._keeper, child = map(int, self._line.recv(64).split())
+            self._keeper = int(self._line.recv(64))
+            self._line.send(b"go")  # so no child runs before we know where to find it
             with contextlib.suppress(psutil.Error):
-                self._process = psutil.Process(child)
+                self._process = psutil.Process(int(self._line.recv(64)))
             self._status, self._swept = int(self._line.recv(64)), True
             self._line.recv(64)  # until the keeper is gone
         if not self._keeper:
@@ -326,6 +327,7 @@ def _serve(own: Order) -> NoReturn:
             try:
                 _keep(order, socket.socket(fileno=descriptors[0]), descriptors[1:])
             finally:
+                shutil.rmtree(order["folder"], ignore_errors=True)
                 os._exit(0)
         _close(descriptors)
     with contextlib.suppress(ChildProcessError):  # the parent is gone
@@ -340,8 +342,12 @@ def _keep(order: Order, line: socket.socket, streams: list[int]) -> None:
     silence(0, 1, 2)
     # Orphans now become this process's children, whatever group or session they have moved to.
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    line.send(str(os.getpid()).encode())
+    if not line.recv(64):
+        return
     if not (child := os.fork()):
-        line.close()
+        with line:
+            line.send(str(os.getpid()).encode())
         os.setsid()
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
@@ -354,8 +360,6 @@ def _keep(order: Order, line: socket.socket, streams: list[int]) -> None:
             line.recv(1)
         kill(descendants(os.getpid()))
 
-    with contextlib.suppress(OSError):
-        line.send(f"{os.getpid()} {child}".encode())
     waiting = _thread(end_it_when_told)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     with contextlib.suppress(ChildProcessError):  # none is left
@@ -367,4 +371,3 @@ def _keep(order: Order, line: socket.socket, streams: list[int]) -> None:
     with contextlib.suppress(OSError):
         line.send(str(status).encode())
     waiting.join()
-    shutil.rmtree(order["folder"], ignore_errors=True)
