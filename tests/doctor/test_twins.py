@@ -20,7 +20,9 @@ def test_twins_keep_to_the_cores_that_a_container_allows(usable, at_once, monkey
         started.append(change)
         return SimpleNamespace(done=change == Change(), answer=lambda: Outcome(False))
 
-    twins = pool.Twins(SimpleNamespace(start=start), Record(), time.time() + 60)
+    twins = pool.Twins(
+        SimpleNamespace(start=start, end=lambda run: None), Record(), time.time() + 60
+    )
     twins.start(*(Change(swap=name) for name in "abcdef"))
     assert twins.outcome(Change()).identical
     assert len(started) - len(twins.outcomes) == at_once
