@@ -200,7 +200,7 @@ def _sender(rules: Rules, replica: Replica, number: int) -> Generator[Any, Any, 
                 own.agent.zero_grad()
                 figures = rules.backward(own.agent, rollout)
                 message = rules.send(own.agent)
-            weights, normalizer = yield own.report(), message, int(rollout.valid.sum()), figures
+            weights, normalizer = yield own.report(), message, rollout.size, figures
 
 
 def _hogwild(
@@ -215,10 +215,12 @@ def _hogwild(
             version, step = int(shared.updates.sum()), int(shared.steps.sum())
             rules.sync(own.agent, named_weights(common))
             own.follow(normalizer)
-            rows = []
-            for _ in range(config.apply_every):
-                rollout = rules.collect(own.envs, own.agent, config.rollout_steps)
-                rows.append(rules.backward(own.agent, rollout, 1 / config.apply_every))
+            rollouts = [
+                rules.collect(own.envs, own.agent, config.rollout_steps)
+                for _ in range(config.apply_every)
+            ]
+            total = sum(rollout.size for rollout in rollouts)
+            rows = [rules.backward(own.agent, one, one.size / total) for one in rollouts]
             rules.hand_over(own.agent, common)
             staleness = int(shared.updates.sum()) - version
             rows.append(rules.apply(common, shared.square_avg, step))

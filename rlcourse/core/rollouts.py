@@ -23,6 +23,11 @@ class Rollout(NamedTuple):
     truncated: Tensor  # [T, N] bool: only the clock ran out
     valid: Tensor  # [T, N] bool: False where a vector env spent the step on a reset
 
+    @property
+    def size(self) -> int:
+        """B, the number of valid transitions."""
+        return int(self.valid.sum())
+
     def flatten(self) -> "Rollout":
         """The valid transitions as one batch: [T, N, ...] -> [B, ...]."""
         index = self.valid.nonzero(as_tuple=True)

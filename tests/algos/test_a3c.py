@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.envs.classic_control import CartPoleEnv
+from torch.nn.utils import parameters_to_vector
 
 import rlcourse
 from rlcourse.algos import a3c
@@ -93,6 +94,12 @@ def test_with_one_worker_the_three_modes_are_one_algorithm(env, device):
         )
         assert run.tables["staleness"]["staleness"].max() == 0
     assert snapshot(first.agent).changed(brief("data", **settings | {"steps": 1}).agent)
+
+
+def test_the_modes_agree_where_a_vector_env_makes_rollouts_of_unequal_size():
+    settings = {"workers": 1, "num_envs": 16, "rollout_steps": 16, "steps": 1500}
+    first, *others = (parameters_to_vector(brief(m, **settings).agent.parameters()) for m in MODES)
+    assert all((other - first).abs().mean() < 1e-6 for other in others)
 
 
 def test_in_data_mode_several_workers_play_on_during_an_update():
