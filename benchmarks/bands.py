@@ -12,7 +12,7 @@ from pathlib import Path
 
 import rlcourse
 from rlcourse import algos
-from rlcourse.core.files import write_atomically
+from rlcourse._system.files import write_atomically
 from rlcourse.debug.comparison.bands import FOLDER, Band
 from rlcourse.navigation.settings import NavSettings
 from rlcourse.runs.curves import Curve

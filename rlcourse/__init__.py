@@ -10,10 +10,10 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
+from rlcourse._system.errors import NonFiniteError, UsageError, WorkerError
+from rlcourse._system.interrupts import last_interrupted
+from rlcourse._system.version import __version__
 from rlcourse.algos import train
-from rlcourse.core.errors import NonFiniteError, UsageError, WorkerError
-from rlcourse.core.interrupts import last_interrupted
-from rlcourse.core.version import __version__
 from rlcourse.sweeps.sweep import sweep
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ python -m tools.cover
 """
 
 import rlcourse
+from rlcourse._system.files import write_atomically
 from rlcourse.algos.ppo import recorded_log_prob
-from rlcourse.core.files import write_atomically
 from rlcourse.course.syllabus import MATERIAL
 from rlcourse.debug import KLTrace
 from rlcourse.lessons.ppo.planted import version_b

@@ -11,7 +11,7 @@ import time
 import nbformat
 from nbclient import NotebookClient
 
-from rlcourse.core.files import write_atomically
+from rlcourse._system.files import write_atomically
 from rlcourse.course.syllabus import Lesson, find_lesson, lessons
 from rlcourse.course.workspace import VARIABLE
 from tools.starters import notebook_path, with_starters

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import nbformat
 
-from rlcourse.core.files import write_atomically
+from rlcourse._system.files import write_atomically
 from rlcourse.course.notebooks import MAGIC, exercise_name, has_tag
 from rlcourse.course.source import Source, bound_names
 from rlcourse.course.syllabus import MATERIAL, Lesson, Prediction, find_lesson, lessons

@@ -12,7 +12,7 @@ import importlib
 
 from benchmarks.speed.common import CARTPOLE, ROOT, TASKS
 from benchmarks.speed.peer import ours, theirs
-from rlcourse.core.files import write_atomically
+from rlcourse._system.files import write_atomically
 
 PARTS = ("solve", "throughput", "commands", "costs", "workers", "beyond")
 

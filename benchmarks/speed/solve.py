@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.speed.common import CARTPOLE, ROOT, SEEDS, SOLVED, TASKS, kept, table
 from benchmarks.speed.peer import Timed, ours, theirs
-from rlcourse.core.files import write_atomically
+from rlcourse._system.files import write_atomically
 from rlcourse.viz.style import BLUE, RED, figure
 
 # The RL Zoo's settings: github.com/DLR-RM/rl-baselines3-zoo, in hyperparams/.

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from rlcourse.core.errors import WorkerError, unknown
+from rlcourse._system.errors import WorkerError, unknown
 
 if TYPE_CHECKING:
     from rlcourse.runs.run import Run

@@ -23,8 +23,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlcourse._system.errors import UsageError
 from rlcourse.algos.a2c import actor_loss
-from rlcourse.core.errors import UsageError
 from rlcourse.core.events import Applied, Observer, Received
 from rlcourse.core.networks import ActorCritic
 from rlcourse.core.returns import (

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.core.events import Observer
 from rlcourse.core.optim import adam, clipped_gradient_step, set_learning_rate
 from rlcourse.core.returns import same_shape

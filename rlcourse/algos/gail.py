@@ -22,8 +22,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlcourse._system.errors import UsageError
 from rlcourse.algos.ppo import clipped_loss, minibatch_indices
-from rlcourse.core.errors import UsageError
 from rlcourse.core.events import Compared, Merged, Observer, Synced
 from rlcourse.core.networks import ActorCritic
 from rlcourse.core.optim import clipped_gradient_step, gradient_step, set_learning_rate

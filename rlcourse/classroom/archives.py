@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.words import printable
+from rlcourse._system.errors import UsageError
+from rlcourse._system.words import printable
 
 MAX_EXPORT_BYTES = 5 * 10**9
 MAX_EXPORT_FILES = 200_000

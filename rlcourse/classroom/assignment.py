@@ -11,11 +11,11 @@ from datetime import UTC, date, datetime, time, tzinfo
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rlcourse._system.errors import UsageError, first_line, unknown
+from rlcourse._system.formats import check_format
+from rlcourse._system.text import decode
 from rlcourse.classroom.times import LateRule, in_zone
 from rlcourse.clinic.cases import checked_edition
-from rlcourse.core.errors import UsageError, first_line, unknown
-from rlcourse.core.formats import check_format
-from rlcourse.core.text import decode
 from rlcourse.course.syllabus import Exercise, Lesson, all_exercises, find_exercise, find_lesson
 
 FORMAT = 1

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
+from rlcourse._system.files import write_atomically
 from rlcourse.classroom.archives import opened
 from rlcourse.classroom.assignment import Assignment, CaseSlot, read_assignment
 from rlcourse.classroom.cases import ticket_in, tickets_of
@@ -22,7 +23,6 @@ from rlcourse.classroom.records import Mark, Record
 from rlcourse.classroom.roster import Student
 from rlcourse.classroom.secret import Key
 from rlcourse.classroom.submission import check_tickets, pick_work
-from rlcourse.core.files import write_atomically
 from rlcourse.grading import isolation
 
 MAX_SECONDS = 540  # at 600, Gradescope stops an autograder and gives 0

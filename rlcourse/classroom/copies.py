@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rlcourse._system.errors import UsageError
+from rlcourse._system.files import scratch_name, unused_name
 from rlcourse.classroom.archives import MAX_EXPORT_BYTES, opened
 from rlcourse.classroom.outputs import Outputs, seen_from
 from rlcourse.classroom.records import Record
-from rlcourse.core.errors import UsageError
-from rlcourse.core.files import scratch_name, unused_name
 
 FOLDER = "exports"
 Collect = Callable[[Sequence[Path], list[str]], list[Record]]

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from rlcourse._system.errors import UsageError
+from rlcourse._system.files import unused_name
 from rlcourse.classroom.assignment import Assignment, read_assignment
 from rlcourse.classroom.format_1 import assignment_in, results_in
 from rlcourse.classroom.outputs import read_state, seen_from
-from rlcourse.core.errors import UsageError
-from rlcourse.core.files import unused_name
 
 # Says whose results a folder holds: the name, and whether it is this assignment. None if nobody's.
 Owner = Callable[[Path, Assignment], tuple[str, bool] | None]

@@ -7,14 +7,14 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from rlcourse._system.files import write_atomically
+from rlcourse._system.text import decode
 from rlcourse.classroom.assignment import Assignment
 from rlcourse.classroom.copies import FOLDER
 from rlcourse.classroom.outputs import State, file_names
 from rlcourse.classroom.records import Mark, Record
 from rlcourse.classroom.roster import Student
 from rlcourse.classroom.times import Lateness
-from rlcourse.core.files import write_atomically
-from rlcourse.core.text import decode
 from rlcourse.course.workspace import digest
 
 BACKUP = f"{FOLDER}/earlier-results.zip"

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from rlcourse._system.errors import UsageError
 from rlcourse.classroom import format_1
 from rlcourse.classroom.assignment import Assignment
 from rlcourse.classroom.copies import collect_all
@@ -18,7 +19,6 @@ from rlcourse.classroom.platforms import fill_in, find_sheets
 from rlcourse.classroom.records import Record
 from rlcourse.classroom.report import class_report
 from rlcourse.classroom.secret import read_key
-from rlcourse.core.errors import UsageError
 
 
 class Graded(NamedTuple):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
+from rlcourse._system.errors import UsageError
 from rlcourse.classroom.archives import Entry, opened
 from rlcourse.classroom.assignment import Assignment
 from rlcourse.classroom.exports import Upload, sort_uploads
@@ -17,7 +18,6 @@ from rlcourse.classroom.records import Record
 from rlcourse.classroom.roster import MAX_STUDENTS, Student
 from rlcourse.classroom.secret import Key
 from rlcourse.classroom.submission import check_tickets, pick_work
-from rlcourse.core.errors import UsageError
 
 Attempt = list[Upload]  # what one student had handed in at one time
 

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from rlcourse._system.errors import UsageError, first_line
+from rlcourse._system.words import listed
 from rlcourse.classroom.assignment import Assignment, CaseSlot
 from rlcourse.classroom.cases import cases_of, mark_case
 from rlcourse.classroom.inputs import grade_fairly, in_doubt
 from rlcourse.classroom.outputs import Outputs
 from rlcourse.classroom.records import Mark, Record
 from rlcourse.classroom.secret import Key
-from rlcourse.core.errors import UsageError, first_line
-from rlcourse.core.words import listed
 from rlcourse.course.syllabus import MATERIAL, PACKAGE, Exercise
 from rlcourse.course.workspace import digest
 from rlcourse.grading.grade import prepare

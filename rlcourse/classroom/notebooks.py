@@ -1,7 +1,7 @@
 """An exercise file made from a notebook that was handed in in its place."""
 
+from rlcourse._system.errors import UsageError
 from rlcourse.classroom.archives import Refused
-from rlcourse.core.errors import UsageError
 from rlcourse.course import notebooks
 from rlcourse.course.answers import is_attempted
 from rlcourse.course.merging import merge

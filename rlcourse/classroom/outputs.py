@@ -12,10 +12,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rlcourse._system.files import write_atomically
+from rlcourse._system.formats import check_format
 from rlcourse.classroom.roster import Student
 from rlcourse.classroom.secret import Key
-from rlcourse.core.files import write_atomically
-from rlcourse.core.formats import check_format
 from rlcourse.course.workspace import digest
 
 FORMAT = 2

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from datetime import datetime
 
+from rlcourse._system.errors import UsageError
 from rlcourse.classroom.assignment import Assignment
 from rlcourse.classroom.matching import Directory
 from rlcourse.classroom.roster import Student, read_roster
 from rlcourse.classroom.times import Lateness, show_time
-from rlcourse.core.errors import UsageError
 
 
 def enrolled(assignment: Assignment, notes: list[str]) -> list[Student]:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from rlcourse._system.errors import UsageError
+from rlcourse._system.text import decode
 from rlcourse.classroom.archives import Entry, Problems, Refused
 from rlcourse.classroom.cases import ticket_in
 from rlcourse.classroom.notebooks import code_cells, exercise_file
 from rlcourse.classroom.paths import is_backup, own_files, stem
 from rlcourse.classroom.records import Files
-from rlcourse.core.errors import UsageError
-from rlcourse.core.text import decode
 from rlcourse.course.answers import is_attempted
 from rlcourse.course.source import MAX_BYTES, Source
 from rlcourse.course.syllabus import Exercise, Lesson, lessons

@@ -11,14 +11,14 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from rlcourse._system.errors import UsageError
+from rlcourse._system.words import listed
 from rlcourse.classroom.assignment import Assignment
 from rlcourse.classroom.gradebook import cell
 from rlcourse.classroom.matching import Directory
 from rlcourse.classroom.outputs import Outputs
 from rlcourse.classroom.records import Record
 from rlcourse.classroom.roster import Table, fold, read_table
-from rlcourse.core.errors import UsageError
-from rlcourse.core.words import listed
 
 # Canvas knows these by their order.
 _CANVAS = "student lastname firstname id sisuserid sisloginid integrationid rootaccount section"

@@ -11,6 +11,9 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from rlcourse._system.errors import UsageError
+from rlcourse._system.files import write_atomically
+from rlcourse._system.version import __version__
 from rlcourse.classroom.assignment import FORMAT, Assignment
 from rlcourse.classroom.cases import tickets_of, write_cases
 from rlcourse.classroom.outputs import file_names
@@ -18,9 +21,6 @@ from rlcourse.classroom.people import due_dates, enrolled
 from rlcourse.classroom.roster import Student
 from rlcourse.classroom.secret import Key, read_key
 from rlcourse.classroom.times import show_time
-from rlcourse.core.errors import UsageError
-from rlcourse.core.files import write_atomically
-from rlcourse.core.version import __version__
 from rlcourse.course import workspace
 from rlcourse.course.supply import material
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from rlcourse.core.errors import UsageError, first_line
-from rlcourse.core.sheets import HEADER_WITHIN, possible_headers, sheet_text
+from rlcourse._system.errors import UsageError, first_line
+from rlcourse._system.sheets import HEADER_WITHIN, possible_headers, sheet_text
 
 MAX_BYTES = 10_000_000
 MAX_STUDENTS = 5000

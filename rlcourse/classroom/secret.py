@@ -4,8 +4,8 @@ import hmac
 import json
 from dataclasses import dataclass, field
 
+from rlcourse._system.errors import UsageError
 from rlcourse.classroom.assignment import Assignment
-from rlcourse.core.errors import UsageError
 
 MIN_LENGTH = 16
 

@@ -5,10 +5,10 @@ import secrets
 from datetime import date, timedelta
 from pathlib import Path
 
+from rlcourse._system.errors import UsageError
+from rlcourse._system.files import write_atomically
 from rlcourse.classroom.assignment import FORMAT
 from rlcourse.clinic.catalogue import newest_edition
-from rlcourse.core.errors import UsageError
-from rlcourse.core.files import write_atomically
 
 _TEMPLATE = """\
 # One assignment. Paths start from this file's folder. The manual is docs/teaching.md.

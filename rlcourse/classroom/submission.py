@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rlcourse._system.errors import UsageError
 from rlcourse.classroom.archives import Entry, Problems, unpacked
 from rlcourse.classroom.assignment import Assignment
 from rlcourse.classroom.cases import cases_of, ticket_in, tickets_of
@@ -12,7 +13,6 @@ from rlcourse.classroom.records import Record
 from rlcourse.classroom.roster import Student
 from rlcourse.classroom.secret import Key
 from rlcourse.clinic.form import form_text
-from rlcourse.core.errors import UsageError
 
 MAX_NAMED = 10  # files in one remark
 

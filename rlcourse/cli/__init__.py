@@ -8,8 +8,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from rlcourse.core.errors import NonFiniteError, UsageError, WorkerError, unknown
-from rlcourse.core.version import __version__
+from rlcourse._system.errors import NonFiniteError, UsageError, WorkerError, unknown
+from rlcourse._system.version import __version__
 
 COMMANDS = {
     "start": "Copy the lessons to a workspace, and open JupyterLab there.",

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_origin
 
+from rlcourse._system.errors import UsageError, unknown
+from rlcourse._system.files import unused_name
 from rlcourse.cli import COMMANDS
-from rlcourse.core.errors import UsageError, unknown
-from rlcourse.core.files import unused_name
 from rlcourse.core.settings import EnvSource, Settings
 
 

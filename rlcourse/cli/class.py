@@ -6,11 +6,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from rlcourse._system.errors import UsageError, unknown
+from rlcourse._system.files import write_atomically
 from rlcourse.classroom.assignment import read_assignment
 from rlcourse.cli import COMMANDS
 from rlcourse.cli.arguments import Parser, new_file, path
-from rlcourse.core.errors import UsageError, unknown
-from rlcourse.core.files import write_atomically
 
 ACTIONS = {
     "init": "Write an assignment file to edit, and a fresh secret.",

@@ -5,10 +5,10 @@ import json
 import sys
 from typing import Any
 
+from rlcourse._system.errors import UsageError, unknown
 from rlcourse.cli.arguments import Parser, path
 from rlcourse.clinic import actions, advice
 from rlcourse.clinic.folder import Marker, solve
-from rlcourse.core.errors import UsageError, unknown
 
 Reply = tuple[int, str, dict[str, Any]]  # the exit status, words, and the same for programs
 

@@ -3,10 +3,10 @@
 import json
 import sys
 
+from rlcourse._system import confinement
+from rlcourse._system.errors import UsageError
+from rlcourse._system.files import write_atomically
 from rlcourse.cli.arguments import Parser, number, path
-from rlcourse.core import confinement
-from rlcourse.core.errors import UsageError
-from rlcourse.core.files import write_atomically
 from rlcourse.doctor.refusals import UNCONFINED
 
 LAST_LINES = 10

@@ -4,8 +4,8 @@ import io
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rlcourse._system.files import write_atomically
 from rlcourse.cli.arguments import Parser
-from rlcourse.core.files import write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,8 +6,8 @@ import json
 import time
 from pathlib import Path
 
+from rlcourse._system.errors import UsageError
 from rlcourse.cli.arguments import Parser, path
-from rlcourse.core.errors import UsageError
 from rlcourse.course.saving import stale_save_warning
 from rlcourse.course.syllabus import find_lesson, lessons
 from rlcourse.course.workspace import Workspace

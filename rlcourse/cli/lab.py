@@ -9,8 +9,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.extras import install_command
+from rlcourse._system.errors import UsageError
+from rlcourse._system.extras import install_command
 from rlcourse.course.syllabus import lessons
 from rlcourse.course.workspace import VARIABLE, Workspace
 from rlcourse.grading.grade import grade_workspace

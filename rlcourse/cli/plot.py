@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import rlcourse
+from rlcourse._system.errors import UsageError
 from rlcourse.cli.arguments import Parser, new_file, path
 from rlcourse.cli.figures import SOURCES, SUFFIXES, add_columns, save_figure
-from rlcourse.core.errors import UsageError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Literal, get_origin
 
 from rlcourse import algos
+from rlcourse._system.errors import UsageError, unknown
 from rlcourse.cli.arguments import Parser, add_settings, find_envs_here, number, path
 from rlcourse.cli.train import config_named_in
-from rlcourse.core.errors import UsageError, unknown
 from rlcourse.core.settings import EnvSource, Settings
 from rlcourse.sweeps.sweep import sweep
 

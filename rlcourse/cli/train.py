@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlcourse import algos
+from rlcourse._system.errors import UsageError, WorkerError
+from rlcourse._system.files import unused_name
 from rlcourse.cli.arguments import Parser, add_settings, find_envs_here, path
 from rlcourse.cli.eval import navigation_figures
-from rlcourse.core.errors import UsageError, WorkerError
-from rlcourse.core.files import unused_name
 from rlcourse.core.settings import Settings
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rlcourse._system.errors import UsageError
 from rlcourse.clinic.catalogue import Family, Fault, families, newest_edition
 from rlcourse.clinic.disguise import disguised, roll
 from rlcourse.clinic.kinds import NOTHING
-from rlcourse.core.errors import UsageError
 
 LEVELS = {
     1: "One bug, which shows in the curves.",

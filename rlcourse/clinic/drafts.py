@@ -11,10 +11,10 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
+from rlcourse._system.errors import unknown
+from rlcourse._system.files import write_atomically
 from rlcourse.clinic.folder import SCRIPT, Marker
 from rlcourse.clinic.form import FORM, as_text
-from rlcourse.core.errors import unknown
-from rlcourse.core.files import write_atomically
 from rlcourse.course.workspace import digest, find_file
 
 RECORD, VERSIONS = ".rlcourse-cells.json", "versions"

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from rlcourse._system.errors import UsageError
+from rlcourse._system.files import unused_name, write_atomically
+from rlcourse._system.formats import NewerFormatError, check_format
+from rlcourse._system.text import decode
 from rlcourse.clinic.cases import LEVELS, Case
 from rlcourse.clinic.catalogue import Family, families
 from rlcourse.clinic.disguise import roll
 from rlcourse.clinic.form import FORM, form_text
-from rlcourse.core.errors import UsageError
-from rlcourse.core.files import unused_name, write_atomically
-from rlcourse.core.formats import NewerFormatError, check_format
-from rlcourse.core.text import decode
 from rlcourse.course.workspace import find_file
 
 FORMAT = 1

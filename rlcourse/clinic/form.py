@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from rlcourse._system.errors import UsageError, unknown
+from rlcourse._system.text import decode
 from rlcourse.clinic.kinds import CHOICES, NOTHING
-from rlcourse.core.errors import UsageError, unknown
-from rlcourse.core.text import decode
 from rlcourse.course.workspace import find_file
 
 FORM = "diagnosis.toml"

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlcourse._system.errors import UsageError
+from rlcourse._system.words import printable
 from rlcourse.clinic.audit import DIFFERS, Audit, Rejected, require
 from rlcourse.clinic.catalogue import Family, load
 from rlcourse.clinic.curves import own_torch
@@ -12,8 +14,6 @@ from rlcourse.clinic.disguise import roll
 from rlcourse.clinic.form import Missing, read_text
 from rlcourse.clinic.recorder import FILE
 from rlcourse.clinic.referees import REFEREES
-from rlcourse.core.errors import UsageError
-from rlcourse.core.words import printable
 from rlcourse.grading.doubts import about_reply
 from rlcourse.grading.isolation import call_isolated
 

@@ -1,1 +1,1 @@
-"""Plumbing that the algorithms share. Importing the package itself loads nothing."""
+"""What the single-agent algorithms share: networks, rollouts, replay, returns and targets."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import torch
 
-from rlcourse.core.errors import UsageError, unknown
+from rlcourse._system.errors import UsageError, unknown
 
 
 def pick_device(name: str) -> torch.device:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from rlcourse.core.errors import NonFiniteError
+from rlcourse._system.errors import NonFiniteError
 from rlcourse.core.spaces import flatten_batch
 
 

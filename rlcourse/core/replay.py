@@ -7,9 +7,9 @@ import psutil
 import torch
 from torch import Tensor
 
+from rlcourse._system.errors import UsageError
 from rlcourse.core.agent import Agent
 from rlcourse.core.env_batch import EnvBatch
-from rlcourse.core.errors import UsageError
 
 __all__ = ["AgentTransitions", "Replay", "Transitions", "collect_step"]
 

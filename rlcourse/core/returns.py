@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.core.networks import Critic
 from rlcourse.core.optim import Average
 from rlcourse.core.rollouts import Rollout

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 
 EnvSource = str | Callable[[], Any]
 ActionKind = Literal["discrete", "bounded", "unbounded"]

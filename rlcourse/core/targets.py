@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 import torch
 from torch import Tensor, nn
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.core.events import AfterTargets, BeforeTargets, Observer
 from rlcourse.core.settings import ReplaySettings
 

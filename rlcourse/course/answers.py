@@ -3,7 +3,7 @@
 import ast
 from pathlib import Path
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.course.source import Source, bound_names, meaning, shipped
 from rlcourse.course.syllabus import Exercise, Lesson
 from rlcourse.course.workspace import Workspace

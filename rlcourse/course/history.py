@@ -8,8 +8,8 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.files import write_atomically, writing_to
+from rlcourse._system.errors import UsageError
+from rlcourse._system.files import write_atomically, writing_to
 from rlcourse.course.source import Source
 from rlcourse.course.syllabus import Exercise
 from rlcourse.course.workspace import Workspace

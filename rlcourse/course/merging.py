@@ -3,7 +3,7 @@
 import ast
 import builtins
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.course import renaming
 from rlcourse.course.source import (
     MAX_BYTES,

@@ -16,7 +16,9 @@ def commit(lesson: Lesson, name: str, letter: str, workspace: Workspace) -> str:
     if not first:
         workspace.remember("predictions", {key: letter})
 
-    again = f"\n\nYour first prediction was {first}." * (first in choices and first != letter)
+    again = (
+        f"\n\nYour first prediction was {first}." if first in choices and first != letter else ""
+    )
     return feedback(prediction, choices[letter]) + again
 
 

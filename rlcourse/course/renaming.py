@@ -14,7 +14,7 @@ Edit = tuple[int, int, int, str]  # a line, two byte offsets in it, and the text
 
 def name_in_file(name: str, exercise: str) -> str:
     # Inside a class, Python would mangle a name that starts with two underscores.
-    return f"{name}{_JOIN}{exercise}" + "__" * name.startswith("__")
+    return f"{name}{_JOIN}{exercise}" + ("__" if name.startswith("__") else "")
 
 
 def name_in_cell(name: str) -> str:

@@ -7,7 +7,7 @@ import contextlib
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.course.answers import is_attempted
 from rlcourse.course.history import History, Version
 from rlcourse.course.merging import essence, extract, holds, merge

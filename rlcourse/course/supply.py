@@ -4,8 +4,8 @@ import contextlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.files import writing_to
+from rlcourse._system.errors import UsageError
+from rlcourse._system.files import writing_to
 from rlcourse.course import notebooks
 from rlcourse.course.answers import is_attempted
 from rlcourse.course.saving import Answer

@@ -5,7 +5,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlcourse.core.errors import unknown
+from rlcourse._system.errors import unknown
 
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the material inside the package; a checkout has it beside the package.

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.files import unused_name, write_atomically, writing_to
-from rlcourse.core.formats import NewerFormatError, check_format
+from rlcourse._system.errors import UsageError
+from rlcourse._system.files import unused_name, write_atomically, writing_to
+from rlcourse._system.formats import NewerFormatError, check_format
 from rlcourse.course.syllabus import Lesson
 
 FORMAT = 2

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.debug.arrays import copy_values
 
 

@@ -21,7 +21,7 @@ import torch
 from torch import nn
 from torch.nn.parameter import UninitializedBuffer, UninitializedParameter
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 
 Array = torch.Tensor | np.ndarray | np.generic
 

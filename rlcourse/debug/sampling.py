@@ -9,8 +9,8 @@ from statistics import NormalDist
 import numpy as np
 import torch
 
+from rlcourse._system.errors import UsageError
 from rlcourse.core.devices import private_torch_state
-from rlcourse.core.errors import UsageError
 
 
 def student_quantile(miss: float, freedom: int) -> float:

@@ -14,8 +14,8 @@ import traceback
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
-from rlcourse.core.files import write_atomically
-from rlcourse.core.processes import exit_with_descendants, keep_litter_in, silence
+from rlcourse._system.files import write_atomically
+from rlcourse._system.processes import exit_with_descendants, keep_litter_in, silence
 from rlcourse.doctor.copies import MAX_ENTRIES, Copy
 from rlcourse.doctor.patches import Patches
 from rlcourse.doctor.shadow import Shadow

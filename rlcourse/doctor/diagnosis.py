@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rlcourse.core.words import printable
+from rlcourse._system.words import printable
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.verdicts import Finding
 

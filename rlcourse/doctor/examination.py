@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from rlcourse.core import confinement
-from rlcourse.core.errors import UsageError, unknown
+from rlcourse._system import confinement
+from rlcourse._system.errors import UsageError, unknown
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.diagnosis import Diagnosis
 from rlcourse.doctor.refusals import UNCONFINED, refusal

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from rlcourse.core import confinement
-from rlcourse.core.words import printable
+from rlcourse._system import confinement
+from rlcourse._system.words import printable
 from rlcourse.doctor.copies import inside
 
 UNCONFINED = (

@@ -6,8 +6,8 @@ import pickle
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlcourse.core import confinement
-from rlcourse.core.launcher import Child, Launcher
+from rlcourse._system import confinement
+from rlcourse._system.launcher import Child, Launcher
 from rlcourse.doctor.copies import inside
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 
 
 def _find(path: str) -> Any:

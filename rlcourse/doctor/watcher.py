@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcourse.core.errors import first_line
+from rlcourse._system.errors import first_line
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.observers.ledger import Env, Ledger, StepEvents, actions_of
 from rlcourse.doctor.observers.loss import Loss

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import torch
 
+from rlcourse._system.errors import UsageError
 from rlcourse.bugs.kinds import ENDINGS
-from rlcourse.core.errors import UsageError
 from rlcourse.doctor.diagnosis import Diagnosis
 from rlcourse.doctor.hooks import Hooks
 from rlcourse.doctor.watcher import Watcher

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 
 __all__ = ["CLIMBING", "MatrixGame", "SideBySide"]
 

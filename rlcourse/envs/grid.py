@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlcourse.core.errors import UsageError, unknown
+from rlcourse._system.errors import UsageError, unknown
 
 __all__ = ["ARROWS", "LAYOUT", "MOVES", "Grid"]
 

@@ -5,9 +5,9 @@ import warnings
 
 import gymnasium as gym
 
+from rlcourse._system.errors import UsageError, first_line, unknown
+from rlcourse._system.extras import install_command
 from rlcourse.core.env_batch import EnvBatch, EnvList, VectorEnvBatch
-from rlcourse.core.errors import UsageError, first_line, unknown
-from rlcourse.core.extras import install_command
 from rlcourse.core.settings import EnvSource
 from rlcourse.envs.ids import CLIMBING_GAME, team_id
 

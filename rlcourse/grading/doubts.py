@@ -11,8 +11,8 @@ import sys
 import traceback
 from typing import Any
 
-from rlcourse.core.errors import first_line
-from rlcourse.core.words import printable
+from rlcourse._system.errors import first_line
+from rlcourse._system.words import printable
 from rlcourse.grading import isolation
 
 # Signs of syntax, by the Python that brought it. They are sought only in text that does not parse.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlcourse.core.errors import UsageError, unknown
+from rlcourse._system.errors import UsageError, unknown
 from rlcourse.course.answers import is_untouched
 from rlcourse.course.history import History
 from rlcourse.course.merging import extract

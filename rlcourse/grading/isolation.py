@@ -17,8 +17,8 @@ from typing import Any, Self
 
 import psutil
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.launcher import Child, Launcher
+from rlcourse._system.errors import UsageError
+from rlcourse._system.launcher import Child, Launcher
 from rlcourse.grading import guard
 
 MAX_EXTRA_MEMORY = USUAL_EXTRA_MEMORY = 1 << 30  # beyond what the child holds as a call starts

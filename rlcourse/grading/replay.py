@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.course.syllabus import Exercise
 from rlcourse.grading.calls import Call, Inputs, calls_of, inputs_of
 from rlcourse.grading.cases import Case, Trial, fixed_state, observe

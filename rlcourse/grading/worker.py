@@ -11,8 +11,8 @@ import sys
 from pathlib import Path
 from typing import BinaryIO
 
-from rlcourse.core.confinement import give_up_capabilities
-from rlcourse.core.processes import silence
+from rlcourse._system.confinement import give_up_capabilities
+from rlcourse._system.processes import silence
 
 MAX_FILE = 100 << 20  # bytes in one file that a child writes; Windows has no such limit
 

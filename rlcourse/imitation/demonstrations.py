@@ -14,10 +14,10 @@ import safetensors.numpy
 import torch
 from gymnasium import Space, spaces
 
+from rlcourse._system.errors import UsageError, first_line
+from rlcourse._system.files import write_atomically
+from rlcourse._system.formats import NewerFormatError, check_format
 from rlcourse.core.agent import Agent
-from rlcourse.core.errors import UsageError, first_line
-from rlcourse.core.files import write_atomically
-from rlcourse.core.formats import NewerFormatError, check_format
 from rlcourse.core.settings import EnvSource
 from rlcourse.core.spaces import describe_space, rebuild_space
 from rlcourse.envs.make import make_envs

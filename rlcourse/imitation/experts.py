@@ -9,8 +9,8 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from rlcourse._system.errors import UsageError
 from rlcourse.core.agent import Agent
-from rlcourse.core.errors import UsageError
 from rlcourse.core.settings import Settings
 from rlcourse.imitation.demonstrations import Demonstrations, oracle_actions, tasks_hash
 from rlcourse.navigation.agent import NavAgent

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.navigation.scene import Scene
 from rlcourse.navigation.settings import HISTORY
 from rlcourse.navigation.tasks import Tasks

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.words import listed, printable
+from rlcourse._system.errors import UsageError
+from rlcourse._system.words import listed, printable
 from rlcourse.runs.curves import SINCE_LAST_ROW
 
 SB3_WINDOW = 100  # its `stats_window_size`, by default

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.logs.columns import Columns
 from rlcourse.logs.monitors import is_monitor, monitor_runs, read_monitor
 from rlcourse.logs.names import told_apart

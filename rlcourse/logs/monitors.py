@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.logs.columns import Columns, among, places
 from rlcourse.logs.order import shuffled
 from rlcourse.logs.sheets import Sheet

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 
 # By decimal mark. Thousands are set apart by the other mark, a space or an apostrophe.
 _FORMS = {

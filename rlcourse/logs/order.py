@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.logs.columns import key
 
 _MAY_BE_LENGTHS = ("steps", "timesteps", "totalsteps", "frames")

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.words import listed
+from rlcourse._system.errors import UsageError
+from rlcourse._system.words import listed
 from rlcourse.logs.columns import Columns, is_evaluation
 from rlcourse.logs.files import read_files
 from rlcourse.runs.curves import Curve

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.words import listed
+from rlcourse._system.errors import UsageError
+from rlcourse._system.words import listed
 from rlcourse.logs.columns import Columns
 from rlcourse.logs.search import find_curves
 from rlcourse.logs.tables import MAX_RUNS

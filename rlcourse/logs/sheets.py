@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError, first_line
-from rlcourse.core.sheets import possible_headers, sheet_text
+from rlcourse._system.errors import UsageError, first_line
+from rlcourse._system.sheets import possible_headers, sheet_text
 from rlcourse.logs.columns import LENGTHS, STEPS, WINDOWS, Columns, key, quoted
 from rlcourse.logs.numbers import read_numbers
 

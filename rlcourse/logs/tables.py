@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.logs.columns import (
     LENGTHS,
     STEPS,

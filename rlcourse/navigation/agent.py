@@ -9,8 +9,8 @@ from gymnasium import Space, spaces
 from torch import Tensor, nn
 from torch.distributions import Categorical
 
+from rlcourse._system.errors import UsageError
 from rlcourse.core.agent import Agent
-from rlcourse.core.errors import UsageError
 from rlcourse.navigation.encoder import FEATURES, PictureEncoder
 from rlcourse.navigation.settings import HISTORY
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError, first_line
-from rlcourse.core.files import scratch_name
-from rlcourse.core.formats import check_format
+from rlcourse._system.errors import UsageError, first_line
+from rlcourse._system.files import scratch_name
+from rlcourse._system.formats import check_format
 from rlcourse.navigation import hdf5
 from rlcourse.navigation.drawing import picture
 from rlcourse.navigation.hdf5 import MAX_NUMBERS, Fault

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlcourse.core.errors import UsageError, unknown
+from rlcourse._system.errors import UsageError, unknown
 from rlcourse.navigation.drawing import frame
 from rlcourse.navigation.scene import ACTIONS, Scene
 from rlcourse.navigation.settings import HISTORY, TASK_FIELDS, NavSettings

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError, first_line
-from rlcourse.core.extras import install_command
-from rlcourse.core.formats import NewerFormatError
+from rlcourse._system.errors import UsageError, first_line
+from rlcourse._system.extras import install_command
+from rlcourse._system.formats import NewerFormatError
 from rlcourse.navigation.scene import MAX_FEATURE
 
 MAX_NUMBERS = 2**27  # in anything that is read at once

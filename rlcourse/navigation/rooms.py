@@ -9,7 +9,7 @@ from numbers import Integral
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.navigation.raycast import FORWARD, Room
 from rlcourse.navigation.scene import COLLISION, UNREACHABLE, Scene
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.core.settings import EnvSource, Settings
 from rlcourse.envs.ids import NAVIGATION
 from rlcourse.envs.make import make_env

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.navigation.raycast import Room
 
 ACTIONS = ("forward", "turn right", "turn left", "back")  # action 3 - a undoes action a

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.navigation.agent import NavAgent
 from rlcourse.navigation.scene import oracle
 from rlcourse.navigation.settings import HISTORY

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.core.settings import EnvSource, Settings, setting
 from rlcourse.envs.ids import NAVIGATION
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.navigation.drawing import picture
 from rlcourse.navigation.scene import MAX_FEATURE, Scene, oracle
 from rlcourse.navigation.settings import HISTORY, NavSettings

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import torch
 
+from rlcourse._system.errors import UsageError
+from rlcourse._system.ipython import running_shell
 from rlcourse.clinic import actions, advice
 from rlcourse.clinic.drafts import Draft
 from rlcourse.clinic.folder import MARKER, SCRIPT, Marker
 from rlcourse.clinic.form import read_small, read_text
 from rlcourse.clinic.sheet import PICTURE, SHEET
 from rlcourse.core.devices import private_torch_state
-from rlcourse.core.errors import UsageError
-from rlcourse.core.ipython import running_shell
 from rlcourse.course.workspace import Workspace, find_file
 from rlcourse.grading.frames import learners_traceback
 from rlcourse.notebook.cells import session_of

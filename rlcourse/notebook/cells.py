@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rlcourse.core.errors import UsageError, first_line, unknown
+from rlcourse._system.errors import UsageError, first_line, unknown
 from rlcourse.course import renaming
 from rlcourse.course.answers import is_attempted
 from rlcourse.course.merging import lines_of

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from rlcourse.core.errors import UsageError, unknown
-from rlcourse.core.ipython import running_shell
+from rlcourse._system.errors import UsageError, unknown
+from rlcourse._system.ipython import running_shell
 from rlcourse.course import answers, predictions
 from rlcourse.course.history import History
 from rlcourse.course.saving import Answer, stale_save_warning

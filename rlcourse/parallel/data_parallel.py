@@ -17,7 +17,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from rlcourse.core.errors import UsageError, WorkerError, first_line
+from rlcourse._system.errors import UsageError, WorkerError, first_line
 from rlcourse.core.events import Observer
 from rlcourse.parallel.replica import Replica
 from rlcourse.parallel.workers import Workers, start_workers

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 
 # None is a parameter that the loss did not reach. Zeros would still change its optimizer's state.
 Gradients = dict[str, np.ndarray | None]

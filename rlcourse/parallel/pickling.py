@@ -12,7 +12,7 @@ from typing import Any
 
 import cloudpickle
 
-from rlcourse.core.errors import UsageError, first_line
+from rlcourse._system.errors import UsageError, first_line
 
 
 def dumps(thing: Any) -> bytes:

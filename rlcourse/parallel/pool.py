@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from rlcourse.core.errors import WorkerError
+from rlcourse._system.errors import WorkerError
 from rlcourse.parallel.cores import usable_cores
 from rlcourse.parallel.pickling import dumps
 from rlcourse.parallel.process_workers import Processes

@@ -12,8 +12,8 @@ import time
 from multiprocessing.connection import wait
 from typing import Any
 
-from rlcourse.core.errors import WorkerError
-from rlcourse.core.processes import descendants, exit_with_descendants, importing, kill
+from rlcourse._system.errors import WorkerError
+from rlcourse._system.processes import descendants, exit_with_descendants, importing, kill
 from rlcourse.parallel.pickling import dumps
 from rlcourse.parallel.starting import start_process
 from rlcourse.parallel.workers import Failure, Work, delivered

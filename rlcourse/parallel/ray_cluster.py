@@ -15,9 +15,9 @@ from unittest import mock
 
 import psutil
 
-from rlcourse.core.errors import UsageError, first_line
-from rlcourse.core.extras import install_command
-from rlcourse.core.processes import kill
+from rlcourse._system.errors import UsageError, first_line
+from rlcourse._system.extras import install_command
+from rlcourse._system.processes import kill
 from rlcourse.parallel.cores import usable_cores
 from rlcourse.parallel.ray_defaults import (
     CONNECT_SECONDS,

@@ -15,8 +15,8 @@ from pkgutil import resolve_name
 from typing import Any
 from unittest import mock
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.extras import install_command
+from rlcourse._system.errors import UsageError
+from rlcourse._system.extras import install_command
 
 CONNECT_SECONDS = 5
 

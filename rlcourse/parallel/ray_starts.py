@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.parallel.ray_defaults import private
 
 _DEAD = re.compile(r"Some workers .* The process is dead.*")

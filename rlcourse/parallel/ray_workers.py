@@ -7,8 +7,8 @@ import time
 from collections import Counter
 from typing import Any
 
-from rlcourse.core.errors import UsageError, WorkerError
-from rlcourse.core.version import __version__
+from rlcourse._system.errors import UsageError, WorkerError
+from rlcourse._system.version import __version__
 from rlcourse.parallel.pickling import dumps
 from rlcourse.parallel.ray_cluster import connected, node_cores
 from rlcourse.parallel.ray_starts import cannot_start, failed_starts
@@ -154,7 +154,7 @@ def _actor_class() -> type:
             os.dup2(2, 1)  # an env may print, and Ray may pass that on to the caller's output
             os.environ["OMP_NUM_THREADS"] = "1"
             try:
-                from rlcourse.core.version import __version__ as installed
+                from rlcourse._system.version import __version__ as installed
             except ImportError as error:
                 return f"Ray node {platform.node()} cannot import rlcourse: {error}"
             if installed != version:

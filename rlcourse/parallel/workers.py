@@ -18,7 +18,7 @@ import traceback
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple, Protocol
 
-from rlcourse.core.errors import WorkerError, first_line, unknown
+from rlcourse._system.errors import WorkerError, first_line, unknown
 
 BACKENDS = ("local", "threads", "ray")
 MAX_WORKERS = 64

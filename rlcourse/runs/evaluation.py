@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from rlcourse._system.errors import UsageError
 from rlcourse.core.agent import Agent
-from rlcourse.core.errors import UsageError
 from rlcourse.core.settings import EnvSource
 from rlcourse.core.spaces import describe_space
 from rlcourse.envs.make import make_envs

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from rlcourse._system.errors import UsageError
 from rlcourse.core.agent import Agent
-from rlcourse.core.errors import UsageError
 from rlcourse.core.settings import EnvSource
 from rlcourse.core.spaces import flatten_batch
 from rlcourse.envs.make import make_env

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 
 __all__ = ["bootstrap_interval", "interquartile_mean", "probability_of_improvement", "rank_test"]
 

@@ -15,11 +15,11 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from rlcourse.core.errors import UsageError, first_line
-from rlcourse.core.files import scratch_name, writing_to
-from rlcourse.core.formats import check_format
-from rlcourse.core.text import decode
-from rlcourse.core.version import __version__
+from rlcourse._system.errors import UsageError, first_line
+from rlcourse._system.files import scratch_name, writing_to
+from rlcourse._system.formats import check_format
+from rlcourse._system.text import decode
+from rlcourse._system.version import __version__
 from rlcourse.runs.tables import Table, from_csv, layout, to_csv
 from rlcourse.runs.weights import rebuild, to_arrays
 

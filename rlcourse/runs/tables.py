@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 
 Table = dict[str, np.ndarray]
 

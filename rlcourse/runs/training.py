@@ -14,10 +14,10 @@ import torch
 from gymnasium import Space
 from torch import Tensor, nn
 
+from rlcourse._system.errors import NonFiniteError, UsageError, WorkerError
+from rlcourse._system.interrupts import carry
+from rlcourse._system.progress import progress_bar
 from rlcourse.core.devices import pick_device, private_torch_state
-from rlcourse.core.errors import NonFiniteError, UsageError, WorkerError
-from rlcourse.core.interrupts import carry
-from rlcourse.core.progress import progress_bar
 from rlcourse.core.settings import Settings
 from rlcourse.core.spaces import action_kind
 from rlcourse.envs.make import make_envs

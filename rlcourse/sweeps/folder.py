@@ -16,9 +16,9 @@ from typing import Any
 
 import filelock
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.files import unused_name, write_atomically, writing_to
-from rlcourse.core.formats import NewerFormatError, check_format
+from rlcourse._system.errors import UsageError
+from rlcourse._system.files import unused_name, write_atomically, writing_to
+from rlcourse._system.formats import NewerFormatError, check_format
 from rlcourse.runs.run import FINISHED, Run
 from rlcourse.sweeps.result import Job
 from rlcourse.sweeps.user_code import SweepCode

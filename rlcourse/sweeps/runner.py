@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from rlcourse.core.errors import UsageError, unknown
-from rlcourse.core.interrupts import carry
-from rlcourse.core.progress import progress_bar
+from rlcourse._system.errors import UsageError, unknown
+from rlcourse._system.interrupts import carry
+from rlcourse._system.progress import progress_bar
 from rlcourse.core.settings import EnvSource
 from rlcourse.parallel.pool import Failed, call_each
 from rlcourse.parallel.workers import MAX_WORKERS

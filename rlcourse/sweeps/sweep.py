@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlcourse import algos
-from rlcourse.core.errors import UsageError, unknown
+from rlcourse._system.errors import UsageError, unknown
 from rlcourse.core.settings import Settings
 
 if TYPE_CHECKING:

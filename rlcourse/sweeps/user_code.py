@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.words import listed
+from rlcourse._system.errors import UsageError
+from rlcourse._system.words import listed
 from rlcourse.parallel.pickling import env_registrar
 from rlcourse.sweeps.fingerprint import UNKNOWN, fingerprint
 from rlcourse.sweeps.format_1 import is_same_rule

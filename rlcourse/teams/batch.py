@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from rlcourse._system.errors import UsageError
 from rlcourse.core.env_batch import env_seeds, finite
-from rlcourse.core.errors import UsageError
 from rlcourse.core.spaces import describe_space, flatten_batch
 
 _RESET = "observations", "infos"

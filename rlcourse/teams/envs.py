@@ -5,8 +5,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlcourse.core.errors import UsageError, first_line, unknown
-from rlcourse.core.extras import install_command
+from rlcourse._system.errors import UsageError, first_line, unknown
+from rlcourse._system.extras import install_command
 from rlcourse.core.settings import EnvSource
 from rlcourse.envs.games import MatrixGame
 from rlcourse.envs.ids import CLIMBING_GAME, team_id

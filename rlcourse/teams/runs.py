@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from gymnasium import Space
 
-from rlcourse.core.errors import UsageError, unknown
+from rlcourse._system.errors import UsageError, unknown
 from rlcourse.core.settings import EnvSource, Settings
 from rlcourse.envs.make import FALLBACK_TIME_LIMIT
 from rlcourse.runs.evaluation import EPISODES, check_fit

@@ -13,9 +13,9 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.extras import install_command
-from rlcourse.core.files import write_atomically
+from rlcourse._system.errors import UsageError
+from rlcourse._system.extras import install_command
+from rlcourse._system.files import write_atomically
 from rlcourse.core.settings import EnvSource
 from rlcourse.envs.make import make_env
 from rlcourse.runs.evaluation import check_seed

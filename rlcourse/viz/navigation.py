@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.navigation.drawing import BLOCKED, FLOOR, Plan, floor_plan, frame, picture
 from rlcourse.navigation.env import GIF, NavigationEnv
 from rlcourse.navigation.scene import Scene

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from rlcourse._system.errors import UsageError
 from rlcourse.classroom.assignment import read_assignment
 from rlcourse.classroom.roster import read_roster
 from rlcourse.classroom.secret import read_key
-from rlcourse.core.errors import UsageError
 
 
 def test_init_writes_a_usable_start_and_replaces_nothing(course):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rlcourse.core import confinement, launcher
+from rlcourse._system import confinement, launcher
 from rlcourse.grading import isolation
 from rlcourse.grading.grade import grade, tasks_in
 from tests.classroom.test_grading import doing

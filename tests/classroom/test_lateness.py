@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from rlcourse._system.errors import UsageError
 from rlcourse.classroom.times import is_day_first, read_time
-from rlcourse.core.errors import UsageError
 from rlcourse.course.syllabus import find_lesson
 
 BLANK = find_lesson("ppo").starter.read_text("utf-8")

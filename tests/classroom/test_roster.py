@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from rlcourse._system.errors import UsageError
 from rlcourse.classroom.matching import Directory
 from rlcourse.classroom.roster import Student, read_roster, read_table
 from rlcourse.classroom.times import LateRule, read_time
-from rlcourse.core.errors import UsageError
 
 PLAIN = "id,name\n0042,Zoë Sample\n7,Second Placeholder\n"
 NEW_YORK = ZoneInfo("America/New_York")

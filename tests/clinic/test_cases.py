@@ -8,13 +8,13 @@ import sys
 
 import pytest
 
+from rlcourse._system.errors import UsageError
 from rlcourse.clinic import Case, disguise, draw
 from rlcourse.clinic.advice import debrief, hints
 from rlcourse.clinic.cases import LEVELS, scenarios
 from rlcourse.clinic.catalogue import families, load, newest_edition
 from rlcourse.clinic.kinds import CHOICES, NOTHING
 from rlcourse.clinic.referees import REFEREES
-from rlcourse.core.errors import UsageError
 from rlcourse.course.syllabus import lessons
 from rlcourse.doctor.catalogue import KINDS
 

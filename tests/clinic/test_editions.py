@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from rlcourse._system.errors import UsageError
 from rlcourse.classroom.assignment import read_assignment
 from rlcourse.classroom.cases import cases_of, tickets_of
 from rlcourse.classroom.roster import Student
@@ -18,7 +19,6 @@ from rlcourse.clinic import actions, catalogue, draw
 from rlcourse.clinic.cases import LEVELS, scenarios
 from rlcourse.clinic.catalogue import families, newest_edition
 from rlcourse.clinic.folder import Marker
-from rlcourse.core.errors import UsageError
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 CLASS = FIXTURES / "class-1-cases"  # dealt.txt is what the first release dealt to this class

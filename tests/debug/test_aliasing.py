@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.debug import arrays
 from rlcourse.debug.aliasing import memory
 from rlcourse.debug.aliasing.find import find_aliases

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.distributions import Categorical, Normal
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.debug import Report, check_estimator, plot_estimators
 from rlcourse.debug.estimators.verdict import judge
 from rlcourse.debug.sampling import student_quantile

@@ -7,7 +7,7 @@ from torch import nn
 from torch.optim import SGD
 from torch.utils.checkpoint import checkpoint
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.debug.gradients.flow import gradient_flow
 
 X = torch.tensor([3.0, 4.0])

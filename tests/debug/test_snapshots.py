@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.debug.aliasing.snapshots import snapshot
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.optim import optimizer as torch_optimizer
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.core.events import AfterTargets, BeforeTargets
 from rlcourse.debug import TargetAudit
 from rlcourse.debug.targets.table import stored_audit

@@ -8,7 +8,7 @@ import torch
 from gymnasium.wrappers import TimeAwareObservation, TimeLimit
 
 import rlcourse
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.debug import Report, audit_values
 from rlcourse.envs.grid import Grid
 from rlcourse.envs.probes import PROBES, ProbeEnv

@@ -12,9 +12,9 @@ import pytest
 
 from benchmarks.doctor import PATIENTS, cases
 from rlcourse import UsageError, doctor
+from rlcourse._system import launcher
 from rlcourse.bugs.kinds import ENDINGS
 from rlcourse.cli import main
-from rlcourse.core import launcher
 from rlcourse.doctor.catalogue import KINDS
 
 TEXT = {case.id: case.text for case in cases(PATIENTS)}
@@ -115,7 +115,7 @@ def test_killing_the_doctor_ends_the_script(tmp_path, fork):
     word = f"{tmp_path.name}-sleeper"
     sleeper = f"[sys.executable, '-c', 'import time; time.sleep(900)', {word!r}]"
     script = online(tmp_path, first=f"import subprocess; subprocess.run({sleeper})")
-    start = f"import rlcourse.cli, rlcourse.core.launcher as x; x.FORK = {fork}; "
+    start = f"import rlcourse.cli, rlcourse._system.launcher as x; x.FORK = {fork}; "
     start += "import sys; rlcourse.cli.main(sys.argv[1:])"
     command = [sys.executable, "-c", start, "doctor", str(script), "--seconds=600", "--yes"]
     (scratch := tmp_path / ".scratch").mkdir()

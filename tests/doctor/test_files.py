@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 from rlcourse import UsageError, doctor
+from rlcourse._system import confinement
 from rlcourse.bugs.kinds import ENDINGS
 from rlcourse.cli import main
-from rlcourse.core import confinement
 from rlcourse.doctor import copies
 from rlcourse.doctor.refusals import refusal
 from tests.doctor.test_examine import online

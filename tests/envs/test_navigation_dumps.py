@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.navigation import NavigationEnv, corridor, oracle, read_scenes, write_scene
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "scene-1"

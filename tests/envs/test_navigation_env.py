@@ -10,7 +10,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from PIL import Image
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.envs.ids import NAVIGATION
 from rlcourse.navigation import NavigationEnv, corridor, generate_scene, oracle
 from rlcourse.navigation.batch import NavBatch

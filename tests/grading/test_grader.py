@@ -59,7 +59,7 @@ def test_an_accident_costs_that_exercise_alone(monkeypatch):
     for (body, status, words), result in zip(accidents, results, strict=True):
         assert result.status == status and words in result.message, body
     assert last.status == "passed"
-    servers = [p for p in psutil.Process().children() if "core.launcher" in str(p.cmdline())]
+    servers = [p for p in psutil.Process().children() if "_system.launcher" in str(p.cmdline())]
     assert not any(keeper.children() for server in servers for keeper in server.children())
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rlcourse.core import launcher
-from rlcourse.core.errors import UsageError
+from rlcourse._system import launcher
+from rlcourse._system.errors import UsageError
 from rlcourse.grading import isolation
 from rlcourse.grading.isolation import Worker, call_isolated
 
@@ -189,13 +189,13 @@ def test_calls_at_once_do_not_end_one_another(tmp_path):
         Path(flag).unlink()
         assert waiting.result() == {}
     isolation.stop_servers()
-    assert not [p for p in psutil.Process().children() if "core.launcher" in str(p.cmdline())]
+    assert not [p for p in psutil.Process().children() if "_system.launcher" in str(p.cmdline())]
 
 
 def test_a_caller_that_is_killed_takes_its_child_along(either_way, tmp_path):
     code = f"open({str(tmp_path / 'id')!r}, 'w').write(str(os.getpid())); time.sleep(100)"
     script = f"""
-from rlcourse.core import launcher
+from rlcourse._system import launcher
 from rlcourse.grading import isolation
 launcher.FORK = {launcher.FORK}
 with isolation.Worker() as child:

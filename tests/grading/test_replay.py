@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 import torch
 
+from rlcourse._system.errors import UsageError
 from rlcourse.cli import main
-from rlcourse.core.errors import UsageError
 from rlcourse.course.source import Source
 from rlcourse.course.syllabus import all_exercises, find_exercise, lessons
 from rlcourse.course.workspace import Workspace

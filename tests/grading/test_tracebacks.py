@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from rlcourse.core import launcher
+from rlcourse._system import launcher
 from rlcourse.course.source import Source
 from rlcourse.course.syllabus import find_exercise
 from rlcourse.grading.grade import grade_jobs

@@ -25,10 +25,10 @@ import torch
 
 import rlcourse
 from rlcourse import UsageError, WorkerError
+from rlcourse._system.extras import install_command
+from rlcourse._system.processes import kill as kill_all
 from rlcourse.algos.ppo import clipped_loss
 from rlcourse.cli import main
-from rlcourse.core.extras import install_command
-from rlcourse.core.processes import kill as kill_all
 from rlcourse.parallel import pool, ray_cluster, ray_defaults, ray_workers
 from rlcourse.parallel.workers import start_workers
 from tests.sweeps.test_sweep import FLAGS, HELD_ENV, TINY, living, numbers, stamps, wait_for

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from rlcourse import cli
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.course.syllabus import all_exercises, find_exercise, find_lesson, lessons
 from rlcourse.doctor.catalogue import KINDS
 from tools.site import references, syllabus

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from tools.cloud import ROOT, repository
 from tools.site.build import build
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import nbformat
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.course.notebooks import as_bytes, learners_copy
 from rlcourse.course.syllabus import lessons
 from tools.cloud import ROOT

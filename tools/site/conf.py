@@ -1,6 +1,6 @@
 """Sphinx's settings."""
 
-from rlcourse.core.version import __version__
+from rlcourse._system.version import __version__
 
 project, release = "rlcourse", __version__
 extensions = ["myst_nb"]

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.words import listed
+from rlcourse._system.errors import UsageError
+from rlcourse._system.words import listed
 from rlcourse.debug.accumulation.sums import (
     Part,
     Parts,

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.words import listed
+from rlcourse._system.errors import UsageError
+from rlcourse._system.words import listed
 from rlcourse.debug.arrays import Array, copy_values
 from rlcourse.debug.report import Finding
 

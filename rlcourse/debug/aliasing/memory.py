@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from rlcourse.core.errors import UsageError, first_line
+from rlcourse._system.errors import UsageError, first_line
 from rlcourse.debug.arrays import Array
 
 MAX_PAIRS = 200_000

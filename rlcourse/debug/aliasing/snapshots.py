@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.debug.aliasing.memory import layouts, shared
 from rlcourse.debug.arrays import Array, copy_values, named_arrays
 from rlcourse.debug.report import Report

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.runs.curves import Curve, checkpoints, logged_like, sampled
 
 FOLDER = Path(__file__).parents[1] / "bands"

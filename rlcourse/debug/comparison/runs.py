@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.debug.comparison.bands import find_band
 from rlcourse.debug.comparison.sets import against_set
 from rlcourse.debug.comparison.verdict import Comparison, against_band

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.words import listed
+from rlcourse._system.errors import UsageError
+from rlcourse._system.words import counted, listed
 from rlcourse.debug.comparison.verdict import Comparison
 from rlcourse.debug.report import Finding
 from rlcourse.logs.sets import CurveSet, long_enough
@@ -140,11 +140,11 @@ def _estimate(statistic: Any, *sets: np.ndarray) -> tuple[float, tuple[float, fl
 def _label(letter: str, runs: CurveSet, other: CurveSet) -> str:
     count = len(runs.curves)
     names = differing(runs.config, other.config) if runs.algo == other.algo else []
-    words = f"{letter}: {count} run{'s' * (count > 1)}{f' of {runs.algo}' if runs.algo else ''}"
+    words = f"{letter}: {counted(count, 'run')}{f' of {runs.algo}' if runs.algo else ''}"
     if names:
         settings = [f"{name}={runs.config[name]}" for name in names]
         return f"{words} with {listed(settings, 3)}"
     if runs.algo and runs.algo != other.algo:
         return words
     # Nothing else says which set is which.
-    return f"{words} ({runs.curves[0].name}{f' and {count - 1} more' * (count > 1)})"
+    return f"{words} ({runs.curves[0].name}{f' and {count - 1} more' if count > 1 else ''})"

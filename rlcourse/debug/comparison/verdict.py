@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.words import listed
+from rlcourse._system.errors import UsageError
+from rlcourse._system.words import counted, listed
 from rlcourse.debug.comparison.bands import DECIMALS, Band
 from rlcourse.debug.report import Finding, Report
 from rlcourse.logs.sets import CurveSet, long_enough
@@ -139,7 +139,7 @@ def against_band(runs: CurveSet, band: Band) -> Comparison:
     ]
     telling = min(SCORES, key=p[side].__getitem__) if side else SCORES[0]
     return Comparison(
-        f"{count} run{'s' * (count > 1)} against {len(band.seeds)} seeds of {band.algo} on "
+        f"{counted(count, 'run')} against {len(band.seeds)} seeds of {band.algo} on "
         f"{band.env}, up to step {at[-1]:,.0f}. Over the {telling}, "
         f"{_where(yours[telling], theirs[telling])}.",
         tuple(findings),
@@ -225,7 +225,11 @@ def _cautions(
     notes = [("runs", note) for note in runs.notes]
     if changed:
         words = listed((f"{name}={a} (band: {b})" for name, (a, b) in changed.items()), 8)
-        paced = " Annealing follows `steps`, so it changes the whole curve." * ("steps" in changed)
+        paced = (
+            " Annealing follows `steps`, so it changes the whole curve."
+            if "steps" in changed
+            else ""
+        )
         notes.append(("other-settings", f"These differ from the band's: {words}.{paced}"))
     if not all(curve.config for curve in runs.curves):
         words = "A CSV holds no settings. The band is of this course's tuned defaults, and with "
@@ -253,4 +257,5 @@ def _where(yours: np.ndarray, theirs: np.ndarray) -> str:
         "within the reference seeds' range": len(yours) - below - above,
         f"above all {len(theirs)} reference seeds": above,
     }
-    return " and ".join(f"{n} lie{'s' * (n == 1)} {place}" for place, n in places.items() if n)
+    parts = [f"{n} {'lies' if n == 1 else 'lie'} {place}" for place, n in places.items() if n]
+    return " and ".join(parts)

@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Callable
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.debug.comparison.verdict import Comparison
 from rlcourse.logs.columns import SB3_WINDOW
 from rlcourse.logs.sets import CurveSet, zigzag

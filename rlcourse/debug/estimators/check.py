@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.words import listed
+from rlcourse._system.errors import UsageError
+from rlcourse._system.words import listed
 from rlcourse.debug.arrays import copy_values
 from rlcourse.debug.estimators.verdict import EstimatorCheck, judge
 from rlcourse.debug.sampling import check_count, private_streams

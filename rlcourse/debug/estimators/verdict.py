@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rlcourse.core.words import listed
+from rlcourse._system.words import listed
 from rlcourse.debug.report import Finding, Report
 from rlcourse.debug.sampling import mean_and_margin
 

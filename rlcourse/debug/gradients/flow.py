@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from rlcourse.core.errors import UsageError, first_line, unknown
-from rlcourse.core.words import listed
+from rlcourse._system.errors import UsageError, first_line, unknown
+from rlcourse._system.words import listed
 from rlcourse.debug.gradients.verdict import Weight, judge_loss, judge_weights
 from rlcourse.debug.report import Finding, Report
 

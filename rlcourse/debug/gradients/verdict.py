@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from rlcourse.core.words import listed
+from rlcourse._system.words import listed
 from rlcourse.debug.report import Finding
 
 

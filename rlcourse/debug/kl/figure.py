@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.debug.kl.table import best_kl, by_update, one_update
 from rlcourse.runs.run import Run
 from rlcourse.runs.tables import Table, select

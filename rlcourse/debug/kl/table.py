@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.runs.tables import Table, select, stored, to_table
 
 FIGURES = (

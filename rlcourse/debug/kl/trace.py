@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
+from rlcourse._system.errors import UsageError, unknown
 from rlcourse.bugs.thresholds import RATIO_ROUNDING
-from rlcourse.core.errors import UsageError, unknown
 from rlcourse.core.events import Compared, Solved, Synced
 from rlcourse.debug.kl.records import Record, exact_parts, fill_in
 from rlcourse.debug.kl.table import NUMBERS, by_epoch, by_update

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from rlcourse.core.errors import UsageError, unknown
+from rlcourse._system.errors import UsageError, unknown
 from rlcourse.debug.agents import act_and_value, one_number
 from rlcourse.debug.probes.verdict import as_text, diagnose, explain
 from rlcourse.debug.report import Finding, Report

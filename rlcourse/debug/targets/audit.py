@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.core.events import AfterTargets, BeforeTargets
 from rlcourse.debug.report import Report
 from rlcourse.debug.targets.evidence import Evidence

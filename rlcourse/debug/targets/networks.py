@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.debug.aliasing.memory import shared
 
 Networks = nn.Module | Mapping[str, nn.Module]

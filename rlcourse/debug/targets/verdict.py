@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from rlcourse.core.words import listed
+from rlcourse._system.words import listed
 from rlcourse.debug.report import Finding, Report
 from rlcourse.debug.targets.table import by_part
 from rlcourse.runs.tables import Table

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.core.settings import EnvSource
 from rlcourse.debug.agents import act_and_value
 from rlcourse.debug.sampling import check_count, private_streams

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 from torch import Tensor
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.core.settings import EnvSource
 from rlcourse.debug.agents import one_number
 from rlcourse.debug.arrays import copy_values

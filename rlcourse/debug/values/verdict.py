@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 from rlcourse.debug.report import Finding, Report
 from rlcourse.debug.sampling import mean_and_margin
 from rlcourse.debug.values.episodes import Episode

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlcourse._system.words import counted
 from rlcourse.doctor.places import NOWHERE, Place, here
 
 SAMPLE = 16  # numbers read from each tensor. `.data` bypasses version counters, so values it is.
@@ -186,7 +187,7 @@ def fingerprint(weights: list[Weight]) -> bytes:
 def listed(weights: Iterable[Weight]) -> str:
     """Some weights, named for a sentence."""
     first, *others = sorted(weights, key=lambda weight: (-len(weight.shape), weight.name))
-    more = f" and {len(others)} more tensor{'s' * (len(others) > 1)}" if others else ""
+    more = f" and {counted(len(others), 'more tensor')}" if others else ""
     return first.label + more
 
 

@@ -49,7 +49,7 @@ class AliasedObservations(Rule):
 
     def conclude(self, finished: bool) -> None:
         overwritten = self.ledger.overwritten
-        changed = " An array that this call returned was overwritten later." * bool(overwritten)
+        changed = " An array that this call returned was overwritten later." if overwritten else ""
         if self._evidence and self._batches[True] >= max(2, self._batches[False]):
             place, words = self._evidence
             self.say.bug(KIND, overwritten or place, words + changed)

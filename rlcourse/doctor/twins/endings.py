@@ -29,9 +29,9 @@ class _Inquiry:
         raw = record.inputs == "raw"
         # Right code ignores both of these, so one twin can try the two together.
         self.ignored = Change(
-            final="terminated" * ("terminated" in self.trained),
+            final="terminated" if "terminated" in self.trained else "",
             in_networks=raw,
-            reward="only_reset" * ("only_reset" in self.trained),
+            reward="only_reset" if "only_reset" in self.trained else "",
         )
         self.final = Change(final="truncated", in_networks=raw)
         self.repeatable = False

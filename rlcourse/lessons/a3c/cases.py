@@ -71,7 +71,7 @@ def named_gradients(rng: np.random.Generator) -> Iterator[Case]:
                 "the model's weights afterwards": list(model.parameters()),
             }
 
-        words = f"It is given a model{' on a GPU' * gpu}, with:"
+        words = f"It is given a model{' on a GPU' if gpu else ''}, with:"
         return Case(listing(words, gradients=_arrays(grads)), observe)
 
     yield case({"w": [1, 2]})
@@ -145,7 +145,9 @@ def assign_gradients(rng: np.random.Generator) -> Iterator[Case]:
             }
 
         note = (
-            ", with a float64 model" if double else ", with float64 arrays" * (dtype is np.float64)
+            ", with a float64 model"
+            if double
+            else (", with float64 arrays" if dtype is np.float64 else "")
         )
         return Case(shown(held, grads, note), observe)
 

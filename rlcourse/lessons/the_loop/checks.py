@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
+from rlcourse._system.words import counted
 from rlcourse.grading.cases import MODIFIED, RESULT, Case, Check, Mistake, call, listing
 
 _ENDINGS = {"terminates": (True, False), "is truncated": (False, True), "does both": (True, True)}
@@ -147,7 +148,7 @@ def _rollout_cases(rng: np.random.Generator) -> Iterator[Case]:
         reused = ", with envs that reuse their array" if reuse else ""
         first = "steps taken" if len(ends) == 1 else "100 * env + steps taken"
         return Case(
-            f"It takes {steps} step{'s' * (steps > 1)} from seed {steps + 3}, in {mode} mode"
+            f"It takes {counted(steps, 'step')} from seed {steps + 3}, in {mode} mode"
             f"{reused}: {each}. An observation is [{first}, episode].",
             observe,
         )

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 
 
 def scratch_name(path: Path) -> Path:

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.text import decode
+from rlcourse._system.errors import UsageError
+from rlcourse._system.text import decode
 
 WESTERN = ["Zoë Müller", "José Ñúñez", "Søren Åberg", "O\u2019Neil", "Ann", "Groß", "é", "Ç"]
 OTHERS = ["李明", "Иван", "Nguyễn Văn", "Łukasz", "مريم"]

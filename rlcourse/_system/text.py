@@ -2,7 +2,7 @@
 
 import logging
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 
 # What editors and spreadsheets save, tried in this order unless there is a byte order mark.
 # A statistical detector would now and then take a short UTF-8 roster for something else.

@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from rlcourse.core.ipython import running_shell
+from rlcourse._system.ipython import running_shell
 
 
 @contextlib.contextmanager

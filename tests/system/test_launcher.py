@@ -11,9 +11,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rlcourse.core import confinement, launcher
-from rlcourse.core.errors import UsageError
-from rlcourse.core.launcher import Launcher
+from rlcourse._system import confinement, launcher
+from rlcourse._system.errors import UsageError
+from rlcourse._system.launcher import Launcher
 
 GUEST = """
 import json, os, sys

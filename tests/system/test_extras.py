@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rlcourse.core.extras import EXTRAS, install_command
+from rlcourse._system.extras import EXTRAS, install_command
 
 ROOT = Path(__file__).parents[2]
 BY_NAME = re.compile(r"""pip3? install\b[^\n`]*?[ "']rlcourse(\[|\\?["'`]|$)""", re.MULTILINE)

@@ -10,6 +10,11 @@ def listed(names: Iterable[object], limit: int = 4) -> str:
     return ", ".join(words[:limit]) + more
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 run" or "3 runs"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def printable(text: str) -> str:
     """Somebody else's text, with a space for each character that could move a cursor."""
     return "".join(c if c.isprintable() else " " for c in text)

@@ -26,9 +26,9 @@ from typing import Any, NoReturn
 
 import psutil
 
-from rlcourse.core.confinement import become, confine, confined
-from rlcourse.core.errors import UsageError
-from rlcourse.core.processes import descendants, importing, keep_litter_in, kill, marked, silence
+from rlcourse._system.confinement import become, confine, confined
+from rlcourse._system.errors import UsageError
+from rlcourse._system.processes import descendants, importing, keep_litter_in, kill, marked, silence
 
 FORK = sys.platform == "linux"  # on macOS, forking after such imports is unsafe
 MARK = "RLCOURSE_CHILD"  # in the environment of all that a child starts
@@ -38,7 +38,7 @@ _SET_CHILD_SUBREAPER = 36  # from linux/prctl.h
 # It runs this copy of rlcourse, whichever one its interpreter has, and its own of everything else.
 _START = (
     "import sys; sys.path.insert(0, sys.argv[1]); import rlcourse; "
-    "sys.path.append(sys.path.pop(0)); from rlcourse.core.launcher import main; main()"
+    "sys.path.append(sys.path.pop(0)); from rlcourse._system.launcher import main; main()"
 )
 _TIDY = "import shutil, sys, time; time.sleep(1); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 

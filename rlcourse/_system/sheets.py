@@ -4,8 +4,8 @@ import csv
 from collections.abc import Iterator
 from pathlib import Path
 
-from rlcourse.core.errors import UsageError
-from rlcourse.core.text import decode
+from rlcourse._system.errors import UsageError
+from rlcourse._system.text import decode
 
 HEADER_WITHIN = 20  # lines
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx and .ods begin, and .xls

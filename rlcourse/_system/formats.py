@@ -1,6 +1,6 @@
 """Every stored format has a version, and a release reads its own and all earlier ones."""
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 
 
 class NewerFormatError(UsageError):

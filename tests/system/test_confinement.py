@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
-from rlcourse.core import confinement
+from rlcourse._system import confinement
 
 needs_confinement = pytest.mark.skipif(not confinement.available(), reason="writes are not refused")
 START = """
 import io, multiprocessing, os, pathlib, subprocess, sys, threading
-from rlcourse.core.confinement import confine
+from rlcourse._system.confinement import confine
 inside, place = map(pathlib.Path, sys.argv[1:])
 confine([inside])
 os.chdir(place)

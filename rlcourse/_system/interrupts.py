@@ -6,7 +6,7 @@ error, and a shell's loop would go on to its next script.
 
 from typing import Any
 
-from rlcourse.core.errors import UsageError
+from rlcourse._system.errors import UsageError
 
 _last: Any = None
 
