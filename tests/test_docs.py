@@ -22,7 +22,7 @@ from rlcourse.cli.arguments import Parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
-SHORT = ["--steps", "1200"]  # what a whole run reaches is for the benchmarks to say
+SHORT = ["--steps", "2100"]  # what a whole run reaches is for the benchmarks to say
 
 
 def blocks(page, language):
@@ -54,7 +54,8 @@ def test_commands(page, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     THE_READER_S_FILES.get(page.name, lambda: None)()
     for line in "".join(blocks(page, "sh")).splitlines():
-        words = shlex.split(line, comments=True)
+        if not (words := shlex.split(line, comments=True)):
+            continue
         match [found for word in words for found in sorted(glob.glob(word)) or [word]]:  # noqa: PTH207
             case ["rlcourse", *args]:
                 run_rlcourse(args)
@@ -117,11 +118,15 @@ def an_env():
 
 def some_runs():
     Path("logs").mkdir()
+    Path("my_logs").mkdir()
     for seed in range(3):
         for algo, out in (("ppo", "ppo-"), ("a2c", "a2c-"), ("a2c", "theirs/")):
-            rlcourse.train(algo, seed=seed, steps=1200, out=f"runs/{out}{seed}")
+            rlcourse.train(algo, seed=seed, steps=2100, out=f"runs/{out}{seed}")
         rows = "".join(f"{step},{20 + seed + step / 200}\n" for step in range(500, 50_000, 500))
         Path(f"logs/{seed}.csv").write_text("step,return\n" + rows)
+        lengths = [20 + seed + n + n % 3 * 9 for n in range(300)]
+        rows = "".join(f"{n},{length},{length}\n" for n, length in enumerate(lengths))
+        Path(f"my_logs/{seed}.csv").write_text("episode,steps,score\n" + rows)
 
 
 def a_script():
@@ -132,16 +137,24 @@ def a_dump():
     navigation.write_scene(navigation.generate_scene(0, size=4), "my_scenes/room.h5")
 
 
-def an_export():
+def an_export(name="submissions.zip"):
     """Canvas's, whose names tell that the work came in time."""
-    with zipfile.ZipFile("submissions.zip", "w") as export:
+    with zipfile.ZipFile(name, "w") as export:
         export.write(ROOT / "solutions/the_loop.py", "studentsample_0042_1_the_loop.py")
 
 
+def a_class():
+    assert cli.main(["class", "init", "hw1"]) == 0
+    an_export("main.zip")
+    an_export("late.zip")
+
+
 THE_READER_S_FILES = {
+    "class-results.md": a_class,
     "commands.md": an_env,
     "compare.md": some_runs,
     "doctor.md": a_script,
+    "gradescope.md": a_class,
     "navigation.md": a_dump,
     "teaching.md": an_export,
 }
