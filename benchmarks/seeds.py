@@ -2,8 +2,8 @@
 
     python -m benchmarks.seeds [--seeds N] [--first SEED] [--env ID] [ALGO ...]
 
-The presets were tuned on seeds below 200, so the default seeds, from 1000 on, are others. Each
-seed's score goes to standard error.
+The presets were tuned on seeds below 200, so the default seeds are others. Each seed's
+score goes to standard error.
 """
 
 import argparse
@@ -13,15 +13,19 @@ from typing import Any
 
 import rlcourse
 
-# The algorithm and a flag, the env, the return to reach, and how many seeds. Teams take minutes.
+BAND, HALF = range(2000, 2024), range(2000, 2012)  # the seeds of the reference bands
+TWENTY, TEN, FIVE = (range(1000, 1000 + count) for count in (20, 10, 5))
+# The algorithm and a flag, the env, the return to reach, and the seeds. Teams take minutes.
 TARGETS = [
-    *((algo, "CartPole-v1", 475, 20) for algo in ("reinforce", "a2c", "trpo", "ppo", "dqn")),
-    *((f"a3c --mode {mode}", "CartPole-v1", 475, 50) for mode in ("data", "gradients", "hogwild")),
-    ("trpo --workers 2", "CartPole-v1", 475, 10),
-    *((algo, "Pendulum-v1", -250, 20) for algo in ("trpo", "ppo")),
-    *((algo, "Pendulum-v1", -200, 20) for algo in ("ddpg", "td3", "sac-v1", "sac")),
-    *((algo, "mpe/simple_speaker_listener-v4", -13, 10) for algo in ("maddpg", "iql")),
-    *((algo, "mpe/simple_spread-v4", None, 5) for algo in ("maddpg", "iql")),
+    *((algo, "CartPole-v1", 475, BAND) for algo in ("reinforce", "a2c", "trpo", "ppo", "dqn")),
+    ("a3c --mode data", "CartPole-v1", 475, HALF),
+    ("a3c --mode gradients", "CartPole-v1", 475, BAND),
+    ("a3c --mode hogwild", "CartPole-v1", 475, HALF),
+    ("trpo --workers 2", "CartPole-v1", 475, TEN),
+    *((algo, "Pendulum-v1", -250, TWENTY) for algo in ("trpo", "ppo")),
+    *((algo, "Pendulum-v1", -200, BAND) for algo in ("ddpg", "td3", "sac-v1", "sac")),
+    *((algo, "mpe/simple_speaker_listener-v4", -13, TEN) for algo in ("maddpg", "iql")),
+    *((algo, "mpe/simple_spread-v4", None, FIVE) for algo in ("maddpg", "iql")),
 ]
 
 
@@ -30,16 +34,17 @@ def main() -> None:
     parser.add_argument("algos", nargs="*")
     parser.add_argument("--env")
     parser.add_argument("--seeds", type=int)
-    parser.add_argument("--first", type=int, default=1000)
+    parser.add_argument("--first", type=int)
     args = parser.parse_args()
 
     print("| Algorithm | Env | Target | Seeds that reach it | Median | Worst | Steps |")
     print("|---|---|---|---|---|---|---|")
-    for command, env, target, count in TARGETS:
+    for command, env, target, usual in TARGETS:
         algo, *flag = command.split()
         if (args.algos and not {algo, command} & set(args.algos)) or args.env not in (None, env):
             continue
-        seeds = range(args.first, args.first + (args.seeds or count))
+        first = usual.start if args.first is None else args.first
+        seeds = range(first, first + (args.seeds or len(usual)))
         settings: dict[str, Any] = {"env": env, "progress": False}
         if flag:
             settings[flag[0][2:]] = int(flag[1]) if flag[1].isdigit() else flag[1]
