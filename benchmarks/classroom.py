@@ -13,8 +13,6 @@ import time
 import zipfile
 from pathlib import Path
 
-import psutil
-
 from rlcourse.classroom.assignment import read_assignment
 from rlcourse.classroom.grade import grade_class
 from rlcourse.course.source import Source, bound_names, shipped
@@ -40,11 +38,6 @@ def submission(lesson: Lesson, number: int) -> tuple[str, dict[str, bool]]:
     return f"{source.text}\n# Student {number}\n", right
 
 
-def cpu_seconds() -> float:
-    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    return sum(sum(process.cpu_times()[:4]) for process in family)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("lesson", nargs="?", default="actor_critic", type=find_lesson)
@@ -68,17 +61,17 @@ def main() -> None:
 
         assignment = read_assignment(folder / "class.toml")
         for run in ("first run", "nothing changed"):
-            clock, cpu = time.monotonic(), cpu_seconds()
+            clock = time.monotonic()
             graded = grade_class(assignment, [folder / "export.zip"], folder / "out", args.workers)
-            clock, cpu = time.monotonic() - clock, cpu_seconds() - cpu
+            clock = time.monotonic() - clock
             agree = [
                 (record.marks[name].status == "passed") == is_right
                 for record, right in zip(graded.records, planted, strict=True)
                 for name, is_right in right.items()
             ]
             print(
-                f"{lesson.name}, {run}: {graded.marked} files marked in {clock:.0f} s, {cpu:.0f} "
-                f"CPU s; {sum(agree)} of {len(agree)} marks as planted"
+                f"{lesson.name}, {run}: {graded.marked} files marked in {clock:.0f} s; "
+                f"{sum(agree)} of {len(agree)} marks as planted"
             )
 
 
