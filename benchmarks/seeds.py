@@ -12,8 +12,9 @@ import sys
 from typing import Any
 
 import rlcourse
+from benchmarks.bands import SEEDS as BAND
 
-BAND, HALF = range(2000, 2024), range(2000, 2012)  # the seeds of the reference bands
+HALF = BAND[:12]
 TWENTY, TEN, FIVE = (range(1000, 1000 + count) for count in (20, 10, 5))
 # The algorithm and a flag, the env, the return to reach, and the seeds. Teams take minutes.
 TARGETS = [

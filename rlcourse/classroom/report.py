@@ -3,6 +3,7 @@
 import statistics
 from collections import Counter
 
+from rlcourse._system.words import counted
 from rlcourse.classroom.assignment import Assignment
 from rlcourse.classroom.markup import Html, page, table, tag
 from rlcourse.classroom.records import Record
@@ -99,7 +100,7 @@ def _late(record: Record) -> Html:
     if not days:
         return tag("span", "unknown" if days is None else "")
     cost = tag("p", f"\N{MINUS SIGN}{percent:g}%", class_="quiet")
-    return tag("div", "1 day" if days == 1 else f"{days} days", cost, title=record.lateness.words)
+    return tag("div", counted(days, "day"), cost, title=record.lateness.words)
 
 
 def _total(record: Record, worth: dict[str, float]) -> Html:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from rlcourse._system.errors import UsageError
+from rlcourse._system.words import counted
 
 _DATES = ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%Y/%m/%d", "%Y-%m-%d", "%d.%m.%Y")
 _DAY_FIRST, _MONTH_FIRST = ("%d/%m/%Y", "%d/%m/%y"), ("%m/%d/%Y", "%m/%d/%y")
@@ -38,7 +39,7 @@ class LateRule:
             return Lateness(words=f"{when}, on time.")
         days = math.ceil(over / timedelta(days=1))
         percent = 100 if days > self.max_days else min(100, days * self.percent_per_day)
-        late = "1 day late" if days == 1 else f"{days} days late"
+        late = f"{counted(days, 'day')} late"
         return Lateness(days, percent, f"{when}, {late}: {percent:g}% is deducted.")
 
 

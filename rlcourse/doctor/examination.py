@@ -11,6 +11,7 @@ from pathlib import Path
 
 from rlcourse._system import confinement
 from rlcourse._system.errors import UsageError, unknown
+from rlcourse._system.words import counted
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.diagnosis import Diagnosis
 from rlcourse.doctor.refusals import UNCONFINED, refusal
@@ -69,7 +70,7 @@ def examine(
     summary = f"Watched {path.name} for {record.steps:,} env steps and "
     summary += f"{record.updates:,} optimizer steps. {ending}".strip()
     if count := len(twins.outcomes):
-        summary += " 1 twin run followed." if count == 1 else f" {count} twin runs followed."
+        summary += f" {counted(count, 'twin run')} followed."
     return Diagnosis(findings, checked, not_checked, summary, stopped, crash, output)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from rlcourse._system.errors import UsageError
+from rlcourse._system.words import counted
 from rlcourse.debug.aliasing.memory import layouts, shared
 from rlcourse.debug.arrays import Array, copy_values, named_arrays
 from rlcourse.debug.report import Report
@@ -50,7 +51,7 @@ class Snapshot:
         return [str(row["part"]) for row, differs in compared if differs]
 
     def __repr__(self) -> str:
-        return f"Snapshot of {len(self._parts)} array{'' if len(self._parts) == 1 else 's'}"
+        return f"Snapshot of {counted(len(self._parts), 'array')}"
 
     def _compare(self, thing: object) -> list[tuple[dict[str, object], bool]]:
         later = (thing if isinstance(thing, Snapshot) else Snapshot(thing))._parts
