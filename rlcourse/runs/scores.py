@@ -21,8 +21,17 @@ class Score:
         return Score(float(array.mean()), *interval(array), tuple(array.tolist()))
 
     def __str__(self) -> str:
-        interval = f"95% interval {self.low:.1f} to {self.high:.1f}"
-        return f"{self.mean:.1f} ({interval}, {len(self.returns)} episodes)"
+        interval = f"95% interval {score_text(self.low)} to {score_text(self.high)}"
+        return f"{score_text(self.mean)} ({interval}, {len(self.returns)} episodes)"
+
+
+def score_text(score: float) -> str:
+    """A return or a score, with at least three significant digits: 487.3, 9.35, 0.955, 0.00120.
+
+    One that needs no more than one decimal gets no more, so "1.0" is 1, and "1.00" is near it.
+    """
+    plain = score == round(score, 1) or abs(score) >= 10
+    return f"{score + 0.0:.1f}" if plain and abs(score) < 1e9 else f"{score:#.3g}"
 
 
 def interval(returns: np.ndarray) -> tuple[float, float]:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlcourse.runs.scores import score_text
+
 if TYPE_CHECKING:
     from rlcourse.runs.run import Run
 
@@ -91,7 +93,7 @@ class Sweep:
             states = [job.status for job in jobs]
             counts = f"{states.count('finished')} of {len(jobs)}", str(states.count("failed"))
             # NumPy's, because `min` and `max` would pass over a NaN.
-            figures = [f"{f(scores):.1f}" if scores else "-" for f in (np.mean, np.min, np.max)]
+            figures = [score_text(f(scores)) if scores else "-" for f in (np.mean, np.min, np.max)]
             rows.append([*point, *counts, *figures, *(_lengths(jobs) if any_early else ())])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
