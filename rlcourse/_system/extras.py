@@ -8,14 +8,24 @@ import importlib.util
 import shlex
 import sys
 
+from rlcourse._system.errors import UsageError
+
 # As in pyproject.toml, which an installed copy does not have. A test compares the two.
 EXTRAS = {
     "multi-agent": ["mpe2>=1.2,<1.3", "pettingzoo>=1.28"],
     "ray": ["ray>=2.61,<2.62"],
     "scenes": ["h5py>=3.11"],
     "box2d": ["gymnasium[box2d]"],
+    "onnx": ["onnx>=1.17", "onnxscript>=0.5"],
+    "tensorboard": ["tensorboard>=2.18"],
 }
 EXTRAS["course"] = ["ipywidgets>=8.1", "jupyterlab>=4.2", "pygame-ce>=2.5", *EXTRAS["multi-agent"]]
+
+
+def need(extra: str, what: str) -> None:
+    """For an extra whose packages are imported by their own names."""
+    if not all(importlib.util.find_spec(package.partition(">")[0]) for package in EXTRAS[extra]):
+        raise UsageError(f"{what} need an extra. Run: {install_command(extra)}")
 
 
 def install_command(extra: str) -> str:

@@ -275,6 +275,7 @@ def _learn(training: Training[Any], rules: Rules, replica: Replica, tell: Observ
     """The learner of the data and gradient modes. Only it changes the weights."""
     agent, config = training.agent, rules.config
     square_avg = {name: torch.zeros_like(p) for name, p in agent.named_parameters()}
+    training.keep(square_avg)
     work = partial(_sender, rules, replica)
     with start_workers(config.backend, config.workers, work, address=config.address) as workers:
         given: dict[int, int] = {}  # the version of the weights that each busy worker has
@@ -315,7 +316,8 @@ def _learn(training: Training[Any], rules: Rules, replica: Replica, tell: Observ
 def _watch(training: Training[Any], rules: Rules, replica: Replica, tell: Observer) -> None:
     """Hogwild has no learner. The caller's process only keeps the record."""
     agent, config = training.agent, rules.config
-    shared = Shared(agent, config.workers)
+    shared = Shared(agent, config.workers, training.envs.steps)
+    training.keep(shared.square_avg)
     common, work = shared.view(agent), partial(_hogwild, rules, replica)
     with start_workers(config.backend, config.workers, work, shared) as workers:
         idle = list(range(config.workers))

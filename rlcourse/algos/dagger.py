@@ -143,6 +143,7 @@ def train(
         optimizer = adam(agent, config.learning_rate)
         teacher, kept = Teacher(tasks, expert), Aggregate(config.capacity)
         rng = np.random.default_rng([config.seed, 2])
+        training.keep(optimizer, kept, rng)
 
         for share_left in training.updates():
             if config.anneal:

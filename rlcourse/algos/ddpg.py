@@ -97,6 +97,7 @@ def train(
         replay, schedule = make_replay(config.capacity), Schedule(config, observe)
         theta = config.noise_theta if config.noise == "ou" else 1.0
         noise = torch.zeros(len(envs), agent.act_dim, device=agent.device)
+        training.keep(actor_optimizer, critic_optimizer, target, replay, schedule)
 
         for share_left in training.updates():
             if config.anneal:

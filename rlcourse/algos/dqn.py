@@ -171,6 +171,7 @@ def train(
         replay, schedule = make_replay(config.capacity), Schedule(config, observe)
         n_step = NStepBuffer(config.n_steps, config.gamma)
         decay_steps = config.explore_share * config.steps
+        training.keep(optimizer, target, replay, schedule)
 
         for share_left in training.updates():
             if config.anneal:

@@ -333,6 +333,7 @@ def train(
         discriminator = new_discriminator(agent, config.critic_width)
         if config.clips:
             clip_critic(discriminator, config.weight_clip)
+        training.keep(discriminator=discriminator)
         both = nn.ModuleDict({"agent": agent, "discriminator": discriminator})
         replica = Replica(training, str(agent.device))
         work = partial(worker, rules, replica, discriminator, examples, inside)

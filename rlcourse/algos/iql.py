@@ -80,6 +80,7 @@ def train(
         optimizers = [adam(agent, config.learning_rate) for agent in team.agents]
         replays = [make_replay(config.capacity) for _ in team.agents]
         schedule = Schedule(config, observe)
+        training.keep(*optimizers, target, *replays, schedule)
 
         for share_left in training.updates():
             if config.anneal:

@@ -131,6 +131,7 @@ def train(
         critic_optimizer = adam(team.critic, config.critic_learning_rate)
         replays = [Replay[AgentTransitions](config.capacity) for _ in agents]
         schedule = Schedule(config, observe)
+        training.keep(actor_optimizer, critic_optimizer, target, *replays, schedule)
 
         for share_left in training.updates():
             if config.anneal:

@@ -120,6 +120,7 @@ def train(
         actor, critic = training.agent.actor, training.agent.critic
         actor_optimizer = adam(actor, config.learning_rate)
         critic_optimizer = adam(critic, config.learning_rate)
+        training.keep(actor_optimizer, critic_optimizer)
 
         for share_left in training.updates():
             if config.anneal:

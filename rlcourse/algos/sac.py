@@ -98,6 +98,7 @@ def train(
         )
         critic_optimizer = adam(critics, config.critic_learning_rate)
         replay, schedule = make_replay(config.capacity), Schedule(config, observe)
+        training.keep(actor_optimizer, critic_optimizer, target, replay, schedule, alpha=log_alpha)
 
         for share_left in training.updates():
             if config.anneal:

@@ -104,6 +104,7 @@ def train(
         actor_optimizer = adam(actor, config.learning_rate)
         critic_optimizer = adam(nn.ModuleList([critic, v]), config.critic_learning_rate)
         replay, schedule = make_replay(config.capacity), Schedule(config, observe)
+        training.keep(actor_optimizer, critic_optimizer, target, replay, schedule)
 
         for share_left in training.updates():
             if config.anneal:

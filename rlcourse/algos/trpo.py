@@ -18,6 +18,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution, kl_divergence
+from torch.optim import Optimizer
 from torch.nn.utils import parameters_to_vector
 
 from rlcourse.core.env_batch import EnvBatch
@@ -262,11 +263,10 @@ def train(
     vectorize = collect is collect_steps and advantages is gae and config.workers == 1
 
     def updates(
-        agent: ActorCritic, envs: EnvBatch, average: Average | None, observe: Observer | None
+        agent: ActorCritic, critic_optimizer: Optimizer, envs: EnvBatch, average: Average | None, observe: Observer | None
     ) -> Iterator[dict[str, Tensor]]:
         """What every worker runs. Yields each update's figures."""
         actor, critic = agent.actor, agent.critic
-        critic_optimizer = adam(critic, config.critic_learning_rate)
         minibatch_size = math.ceil(config.minibatch_size / config.workers)
         while True:
             rollout = collect(envs, agent, config.rollout_steps)
@@ -295,9 +295,12 @@ def train(
             loss, norm = average(means) if average else means
             yield figures | {"value_loss": loss, "critic_grad": norm}
 
+    def optimizer(agent: ActorCritic) -> Optimizer:
+        return adam(agent.critic, config.critic_learning_rate)
+
     with (
         Training("trpo", config, progress, ActorCritic, vectorize=vectorize) as training,
-        data_parallel(training, config.workers, updates, observe) as together,
+        data_parallel(training, config.workers, updates, optimizer, observe) as together,
     ):
         for _ in training.updates():
             training.log(next(together))

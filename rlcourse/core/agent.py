@@ -3,7 +3,7 @@
 Each kind of agent adds its networks, and says what its greedy action and its value are.
 """
 
-import functools
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,18 +11,31 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from rlcourse.core.images import image_of, in_bytes
+from rlcourse._system.errors import UsageError
+from rlcourse.core.encoders import Encoder, OwnNetwork
+from rlcourse.core.images import ConvNet, image_of, in_bytes
+from rlcourse.core.named import Named
 from rlcourse.core.normalizer import RunningNormalizer
-from rlcourse.core.spaces import describe_space
+from rlcourse.core.spaces import choices, describe_space, stretch
+
+Memory = dict[str, Tensor]  # empty at first. A recurrent agent keeps its "state" [N, M] there.
 
 
 class Agent(nn.Module):
-    """All that training learns. `spec` holds the arguments that rebuild it."""
+    """All that training learns. `spec` holds the arguments that rebuild it.
+
+    Attributes:
+        choices: For each part of a discrete action, how many it has. Empty for a Box.
+        act_dim: The numbers in a continuous action, or the sum of `choices`.
+        mask_dim: How many of the last of `obs_dim` numbers are an action mask.
+        stretch: For a Box, [2, ...]: the env's actions for the networks' 0, and for their unit.
+    """
 
     KIND: ClassVar[str]
+    memory_dim = 0  # the numbers that a recurrent agent remembers
 
     def __init__(
-        self, observation_space: Space, action_space: Space, normalize_obs: bool, **options: Any
+        self, observation_space: Space, action_space: Space, normalize_obs: bool, *, network: Named | None = None, masks: bool = False, **options: Any
     ) -> None:
         super().__init__()
         self.spec: dict[str, Any] = {
@@ -33,22 +46,40 @@ class Agent(nn.Module):
             **options,
         }
         self.observation_space, self.action_space = observation_space, action_space
-        self.obs_dim, self.act_dim = spaces.flatdim(observation_space), spaces.flatdim(action_space)
+        self.choices = choices(action_space)
+        self.act_dim = sum(self.choices) or spaces.flatdim(action_space)
+        self.mask_dim = self.act_dim if masks else 0
+        self.obs_dim = spaces.flatdim(observation_space) + self.mask_dim
+        self.stretch = stretch(action_space) if isinstance(action_space, spaces.Box) else None
         self.discrete = isinstance(action_space, spaces.Discrete)
         self.normalize_obs = normalize_obs
-        self.normalizer = RunningNormalizer(self.obs_dim)
+        self.normalizer = RunningNormalizer(self.obs_dim, self.mask_dim)
         self.image = image_of(observation_space)
         if self.image and in_bytes(observation_space):  # their range is known, and becomes [-1, 1]
             self.normalize_obs = False
             self.normalizer.update(np.array([[0], [255]]))
+        self.encoder: Encoder | None = partial(ConvNet, self.image) if self.image else None
+        if network:
+            self.encoder = partial(OwnNetwork, network, observation_space)
+            self.spec["network"] = network.stored()
+        if masks:
+            self.spec["masks"] = True
 
     def greedy(self, obs: Tensor) -> Tensor:
         """Prepared obs [N, obs_dim] -> the best actions, [N] or [N, act_dim]."""
         raise NotImplementedError
 
+    def sample(self, obs: Tensor) -> Tensor:
+        """Prepared obs [N, obs_dim] -> actions drawn from the policy, [N] or [N, act_dim]."""
+        raise UsageError("This agent's policy names one action, so there is nothing to sample.")
+
     def value(self, obs: Tensor) -> Tensor:
         """Prepared obs [N, obs_dim] -> the return [N] that the agent expects from there."""
         raise NotImplementedError
+
+    def recall(self, obs: Tensor, memory: Memory | None) -> Tensor:
+        """What the three above take, for prepared obs. A recurrent agent updates `memory`."""
+        return obs
 
     @property
     def device(self) -> torch.device:
@@ -73,22 +104,15 @@ class Agent(nn.Module):
         nowhere else, so log-probabilities, critics and noise never meet the env's units.
         """
         space, raw = self.action_space, action.numpy(force=True)
-        if isinstance(space, spaces.Discrete):
-            return raw + space.start
+        raw = raw.reshape(-1, *(space.shape or ()))
+        if self.stretch is None:
+            return (raw + getattr(space, "start", 0)).astype(space.dtype)
         assert isinstance(space, spaces.Box)
-        middle, half = self._stretch
-        stretched = middle + raw.reshape(-1, *space.shape) * half
-        return stretched.clip(space.low, space.high).astype(space.dtype)
-
-    @functools.cached_property
-    def _stretch(self) -> tuple[np.ndarray, np.ndarray]:
-        space = self.action_space
-        assert isinstance(space, spaces.Box)
-        bounded = space.bounded_below & space.bounded_above
-        low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
-        return (high + low) / 2, (high - low) / 2
+        middle, half = self.stretch
+        return (middle + raw * half).clip(space.low, space.high).astype(space.dtype)
 
     @torch.no_grad()
-    def act(self, obs: np.ndarray) -> np.ndarray:
-        """The greedy action for each row of raw obs [N, obs_dim], ready for the env."""
-        return self.to_env(self.greedy(self.prepare(obs)))
+    def act(self, obs: np.ndarray, memory: Memory | None = None, sample: bool = False) -> np.ndarray:
+        """The greedy or a sampled action for each row of raw obs [N, obs_dim], for the env."""
+        seen = self.recall(self.prepare(obs), memory)
+        return self.to_env(self.sample(seen) if sample else self.greedy(seen))

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from rlcourse._system.errors import NonFiniteError
-from rlcourse.core.spaces import flatten_batch
+from rlcourse._system.errors import NonFiniteError, UsageError
+from rlcourse.core.masks import flat_mask, given_mask, mask_in
+from rlcourse.core.spaces import choices, describe_space, flatten_batch
+from rlcourse.core.true_rewards import TrueRewards
 
 
 class Step(NamedTuple):
@@ -24,21 +26,24 @@ class EnvBatch:
 
     Attributes:
         obs: [N, obs_dim], what each env shows now. A step makes a new array, so that whoever
-            stored the old one keeps the old values.
+            stored the old one keeps the old values. With `masks`, it ends in the action mask.
         ended: [N], whether an env's last step ended an episode, in either way.
         resetting: [N], whether an env will spend its next step on a reset. That is no transition.
         steps: Transitions so far, over all copies.
-        episodes: (step, return, length) of each finished episode.
+        episodes: (step, return, length) of each finished episode, in the env's true rewards.
+        returns: [N], that of each env's last finished episode.
     """
 
     observation_space: gym.Space
     action_space: gym.Space
     obs: np.ndarray
+    masks = False
 
     def __init__(self, count: int) -> None:
         self.steps = 0
         self.episodes: list[tuple[int, float, int]] = []
         self.ended, self.resetting = np.zeros(count, bool), np.zeros(count, bool)
+        self.returns = np.zeros(count)
         self._returns, self._lengths = np.zeros(count), np.zeros(count, int)
 
     def __len__(self) -> int:
@@ -59,6 +64,7 @@ class EnvBatch:
         self.ended = np.zeros(len(self), bool)
         for i in which[ended]:
             self.episodes.append((self.steps, float(self._returns[i]), int(self._lengths[i])))
+            self.returns[i] = self._returns[i]
             self.ended[i], self._returns[i], self._lengths[i] = True, 0.0, 0
 
     def flat(self, observations: Any) -> np.ndarray:
@@ -71,32 +77,68 @@ class EnvList(EnvBatch):
     """Ordinary envs, stepped in turn. One that ends is reset at once, so every step is real.
 
     Unlike Gymnasium's vector envs it can leave some copies waiting, as whole episodes need.
+    With `masks`, it looks for action masks.
     """
 
-    def __init__(self, make_env: Callable[[], gym.Env], count: int, seed: int | list[int]):
+    def __init__(
+        self, make_env: Callable[[], gym.Env], count: int, seed: int | list[int], masks: bool = False
+    ) -> None:
         super().__init__(count)
         self.envs = [make_env() for _ in range(count)]
         self.observation_space = self.envs[0].observation_space
         self.action_space = self.envs[0].action_space
-        seeds = env_seeds(seed, count)
-        first = [env.reset(seed=s)[0] for env, s in zip(self.envs, seeds, strict=True)]
-        self.obs = self.flat(first)
+        describe_space(self.observation_space)  # refuses one of no fixed size
+        self._paid = [TrueRewards(env) for env in self.envs]
+        everyone = np.arange(count)
+        first, infos = self._reset(everyone, env_seeds(seed, count))
+        self._wants_masks = masks and bool(choices(self.action_space))
+        self.masks = self._wants_masks and given_mask(self.envs[0], first[0], infos[0]) is not None
+        self.obs = self._seen(everyone, first, infos)
 
     def step(self, actions: Sequence[Any] | np.ndarray, only: np.ndarray | None = None) -> Step:
         which = np.arange(len(self)) if only is None else np.asarray(only)
         answers = [self.envs[i].step(action) for i, action in zip(which, actions, strict=True)]
-        observations, rewards, terminations, truncations, _ = zip(*answers, strict=True)
-        reward = np.array(rewards, np.float64).reshape(len(which))
+        observations, rewards, terminations, truncations, infos = zip(*answers, strict=True)
         terminated, truncated = np.array(terminations, bool), np.array(truncations, bool)
-        self.count(which, reward, terminated | truncated)
-        next_obs = self.flat(observations)  # a copy, as a reset may overwrite the env's array
+        paid = [self._paid[i](reward) for i, reward in zip(which, rewards, strict=True)]
+        reward, true_reward = np.array([rewards, paid], np.float64).reshape(2, len(which))
+        self.count(which, true_reward, terminated | truncated)
+        finite("a reward", reward, self.steps)
+        next_obs = self._seen(which, observations, infos, self.ended)
 
         self.obs = self.obs.copy()
         self.obs[which] = next_obs
-        if self.ended.any():
-            first = [self.envs[i].reset()[0] for i in np.flatnonzero(self.ended)]
-            self.obs[self.ended] = self.flat(first)
+        if len(ended := np.flatnonzero(self.ended)):
+            self.obs[ended] = self._seen(ended, *self._reset(ended, [None] * len(ended)))
         return Step(next_obs, reward.astype(np.float32), terminated, truncated)
+
+    def _reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Any]:
+        answers = [self.envs[i].reset(seed=seed) for i, seed in zip(which, seeds, strict=True)]
+        if not (isinstance(answers[0], tuple) and len(answers[0]) == 2):
+            raise UsageError("The env's reset must return two things: the observation, and a dict.")
+        for i in which:
+            self._paid[i]()
+        observations, infos = zip(*answers, strict=True)
+        return observations, infos
+
+    def _seen(
+        self, which: np.ndarray, observations: Any, infos: Any, ended: np.ndarray | None = None
+    ) -> np.ndarray:
+        """[B, obs_dim], a copy: a reset may overwrite the env's array."""
+        obs = self.flat(observations)
+        if not self.masks:
+            if self._wants_masks and mask_in(infos[0]) is not None:
+                raise UsageError("The env gives an action mask in step. Give one in reset too.")
+            return obs
+        masks = [
+            flat_mask(
+                self.action_space,
+                given_mask(self.envs[i], seen, info),
+                ended is not None and ended[i],
+            )
+            for i, seen, info in zip(which, observations, infos, strict=True)
+        ]
+        return np.concatenate([obs, masks], axis=1)
 
     def close(self) -> None:
         for env in self.envs:

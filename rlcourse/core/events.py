@@ -3,7 +3,7 @@
 The tensors are the live ones: copy what you keep, and change nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,10 +19,21 @@ __all__ = [
     "BeforeTargets",
     "Compared",
     "Merged",
+    "Progress",
     "Received",
     "Solved",
     "Synced",
 ]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What is new since the last one. It goes to the observers in a list: `observe=[...]`."""
+
+    step: int
+    returns: list[float]  # of the training episodes that ended
+    losses: dict[str, float]  # the new row of the updates table, if there is one
+    evaluation: float | None  # the mean greedy return, if it was measured
 
 
 @dataclass(frozen=True)
@@ -117,3 +128,11 @@ class Merged:
 
 
 Observer = Callable[[object], None]
+
+
+def together(observers: Sequence[Observer]) -> Observer:
+    def observe(event: object) -> None:
+        for observer in observers:
+            observer(event)
+
+    return observe

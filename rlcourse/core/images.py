@@ -42,12 +42,13 @@ class ConvNet(nn.Module):
     """Convolutions that shrink a picture until neither side is above 6.
 
     Attributes:
+        inputs: How many numbers one picture has.
         features: How many numbers it makes of one picture.
     """
 
     def __init__(self, image: Image) -> None:
         super().__init__()
-        self.image = image
+        self.image, self.inputs = image, math.prod(image)
         channels, sides = image.frames * image.colours, (image.height, image.width)
         layers: list[nn.Module] = []
         while max(sides) > 6:
@@ -60,15 +61,7 @@ class ConvNet(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """[..., pixels + extra] -> [..., features + extra]. A critic's action is such an extra."""
-        size = math.prod(self.image)
+        size = self.inputs
         pictures = inputs[..., :size].reshape(-1, *self.image).movedim(-1, 2).flatten(1, 2)
         features = self.layers(pictures.contiguous()).reshape(*inputs.shape[:-1], self.features)
         return torch.cat([features, inputs[..., size:]], dim=-1)
-
-
-def front(sizes: list[int], image: Image | None) -> tuple[list[nn.Module], list[int]]:
-    """The layers that go before linear ones of these `sizes`, and the sizes that then fit."""
-    if image is None:
-        return [], sizes
-    net = ConvNet(image)
-    return [net], [sizes[0] - math.prod(image) + net.features, *sizes[1:]]

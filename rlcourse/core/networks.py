@@ -2,6 +2,9 @@
 
 import itertools
 import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from gymnasium import Space
@@ -9,12 +12,13 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
 
 from rlcourse.core.agent import Agent
-from rlcourse.core.images import Image, front
+from rlcourse.core.encoders import Encoder, front
+from rlcourse.core.masks import FORBIDDEN, masked
 
 
-def mlp(sizes: list[int], output_gain: float, image: Image | None = None) -> nn.Sequential:
+def mlp(sizes: list[int], output_gain: float, encoder: Encoder | None = None) -> nn.Sequential:
     """Linear layers of the given sizes with tanh between them, initialised orthogonally."""
-    layers, sizes = front(sizes, image)
+    layers, sizes = front(sizes, encoder)
     for number, (n_in, n_out) in enumerate(itertools.pairwise(sizes), start=2):
         layer = nn.Linear(n_in, n_out)
         nn.init.orthogonal_(layer.weight, output_gain if number == len(sizes) else math.sqrt(2))
@@ -24,7 +28,10 @@ def mlp(sizes: list[int], output_gain: float, image: Image | None = None) -> nn.
 
 
 class Actor(nn.Module):
-    """The policy: a categorical over `outputs` actions, or a Gaussian in `outputs` dimensions."""
+    """The policy: a categorical over `outputs` actions, or a Gaussian in `outputs` dimensions.
+
+    An action of several `parts` has a categorical for each, and their sizes add up to `outputs`.
+    """
 
     def __init__(
         self,
@@ -32,21 +39,37 @@ class Actor(nn.Module):
         outputs: int,
         hidden: tuple[int, ...],
         continuous: bool,
-        image: Image | None = None,
+        encoder: Encoder | None = None,
+        parts: Sequence[int] = (),
+        masks: bool = False,
     ):
         super().__init__()
+        self.parts, self.masks = list(parts), masks
         # A small last layer makes the first policy nearly uniform, so that it explores.
-        self.net = mlp([obs_dim, *hidden, outputs], output_gain=0.01, image=image)
+        self.net = mlp([obs_dim, *hidden, outputs], output_gain=0.01, encoder=encoder)
         self.log_std = nn.Parameter(torch.zeros(outputs)) if continuous else None
 
     def forward(self, obs: Tensor) -> Distribution:
         """obs [..., obs_dim] -> a distribution whose log_prob and entropy have shape [...]."""
-        out = self.net(obs)
+        out = self.outputs(obs)
+        dist: Distribution
         if self.log_std is None:
-            return Categorical(logits=out, validate_args=False)
+            dist = Categorical(logits=out, validate_args=False)
+        else:
+            dist = Normal(out, self.log_std.exp(), validate_args=False)
+        if self.log_std is None and not self.parts:
+            return dist
         # Independent sums over the action's dimensions: one log-probability an action.
-        normal = Normal(out, self.log_std.exp(), validate_args=False)
-        return Independent(normal, 1, validate_args=False)
+        return Independent(dist, 1, validate_args=False)
+
+    def outputs(self, obs: Tensor) -> Tensor:
+        """obs [..., obs_dim] -> the mean or the logits [..., outputs], or [..., parts, choices]."""
+        out = masked(self.net(obs), obs) if self.masks else self.net(obs)
+        if not self.parts:
+            return out
+        pad = partial(nn.functional.pad, value=FORBIDDEN)  # a part with fewer choices than others
+        logits = [pad(x, (0, max(self.parts) - x.shape[-1])) for x in out.split(self.parts, -1)]
+        return torch.stack(logits, dim=-2)
 
 
 class Critic(nn.Module):
@@ -57,15 +80,21 @@ class Critic(nn.Module):
     """
 
     def __init__(
-        self, obs_dim: int, hidden: tuple[int, ...], scale: float = 1.0, image: Image | None = None
+        self, obs_dim: int, hidden: tuple[int, ...], scale: float = 1.0, encoder: Encoder | None = None
     ):
         super().__init__()
-        self.net = mlp([obs_dim, *hidden, 1], output_gain=1 / scale, image=image)
+        self.net = mlp([obs_dim, *hidden, 1], output_gain=1 / scale, encoder=encoder)
         self.scale = scale
 
     def forward(self, obs: Tensor) -> Tensor:
         """obs [..., obs_dim] -> value [...]. Left as [..., 1], it would broadcast silently."""
         return self.net(obs).squeeze(-1) * self.scale
+
+
+def new_actor(agent: Agent, inputs: int, hidden: tuple[int, ...], encoder: Encoder | None) -> Actor:
+    """The policy that suits the agent's actions."""
+    parts, masks = [] if agent.discrete else agent.choices, bool(agent.mask_dim)
+    return Actor(inputs, agent.act_dim, hidden, not agent.choices, encoder, parts, masks)
 
 
 class ActorCritic(Agent):
@@ -80,15 +109,19 @@ class ActorCritic(Agent):
         hidden: tuple[int, ...] = (64, 64),
         normalize_obs: bool = True,
         value_scale: float = 1.0,
+        **options: Any,
     ) -> None:
-        super().__init__(
-            observation_space, action_space, normalize_obs, hidden=hidden, value_scale=value_scale
-        )
-        self.actor = Actor(self.obs_dim, self.act_dim, hidden, not self.discrete, self.image)
-        self.critic = Critic(self.obs_dim, hidden, value_scale, self.image)
+        options |= {"hidden": hidden, "value_scale": value_scale}
+        super().__init__(observation_space, action_space, normalize_obs, **options)
+        self.actor = new_actor(self, self.obs_dim, hidden, self.encoder)
+        self.critic = Critic(self.obs_dim, hidden, value_scale, self.encoder)
 
     def greedy(self, obs: Tensor) -> Tensor:
-        return self.actor(obs).mode
+        out = self.actor.outputs(obs)
+        return out.argmax(dim=-1) if self.choices else out
+
+    def sample(self, obs: Tensor) -> Tensor:
+        return self.actor(obs).sample()
 
     def value(self, obs: Tensor) -> Tensor:
         return self.critic(obs)

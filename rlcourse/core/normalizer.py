@@ -6,10 +6,13 @@ from torch import Tensor
 
 
 class RunningNormalizer:
-    """The mean and variance of all rows seen so far. Until the first update, the identity."""
+    """The mean and variance of all rows seen so far. Until the first update, the identity.
 
-    def __init__(self, size: int) -> None:
-        self.count = 0
+    The last `untouched` of the `size` numbers, which are an action mask, always pass as they are.
+    """
+
+    def __init__(self, size: int, untouched: int = 0) -> None:
+        self.count, self.untouched = 0, untouched
         self.mean = np.zeros(size)
         self.var = np.ones(size)
 
@@ -29,6 +32,8 @@ class RunningNormalizer:
         self.var = (1 - share) * self.var + share * var + share * (1 - share) * shift**2
         self.mean = self.mean + share * shift
         self.count += count
+        if self.untouched:
+            self.mean[-self.untouched :], self.var[-self.untouched :] = 0, 1
 
     def __call__(self, obs: np.ndarray) -> np.ndarray:
         """Standardise obs [..., size]. The clip tames a feature that has barely varied yet."""

@@ -11,14 +11,15 @@ from gymnasium import Space
 from torch import Tensor, nn
 
 from rlcourse.core.agent import Agent
-from rlcourse.core.images import Image, front
+from rlcourse.core.encoders import Encoder, front
+from rlcourse.core.masks import masked
 
 LOG_STD_RANGE = (-20, 2)
 
 
-def relu_mlp(sizes: list[int], image: Image | None = None) -> nn.Sequential:
+def relu_mlp(sizes: list[int], encoder: Encoder | None = None) -> nn.Sequential:
     """Linear layers of these sizes with ReLU between them, which large values cannot saturate."""
-    layers, sizes = front(sizes, image)
+    layers, sizes = front(sizes, encoder)
     for n_in, n_out in itertools.pairwise(sizes):
         layers += [nn.Linear(n_in, n_out), nn.ReLU()]
     return nn.Sequential(*layers[:-1])
@@ -42,26 +43,28 @@ class QNetwork(nn.Module):
         hidden: tuple[int, ...],
         scale: float,
         dueling: bool,
-        image: Image | None = None,
+        encoder: Encoder | None = None,
+        masks: bool = False,
     ) -> None:
         super().__init__()
-        self.net = relu_mlp([obs_dim, *hidden, actions + dueling], image)
-        self.scale, self.dueling = scale, dueling
+        self.net = relu_mlp([obs_dim, *hidden, actions + dueling], encoder)
+        self.scale, self.dueling, self.masks = scale, dueling, masks
 
     def forward(self, obs: Tensor) -> Tensor:
-        """obs [B, obs_dim] -> q [B, A]."""
+        """obs [B, obs_dim] -> q [B, A]. No maximum ever picks an action that is forbidden."""
         out = self.net(obs) * self.scale
-        return dueling_q(out[..., 0], out[..., 1:]) if self.dueling else out
+        q = dueling_q(out[..., 0], out[..., 1:]) if self.dueling else out
+        return masked(q, obs) if self.masks else q
 
 
 class ValueNetwork(nn.Module):
     """One value for its inputs laid side by side: Q(obs, action), or V(obs)."""
 
     def __init__(
-        self, inputs: int, hidden: tuple[int, ...], scale: float, image: Image | None = None
+        self, inputs: int, hidden: tuple[int, ...], scale: float, encoder: Encoder | None = None
     ) -> None:
         super().__init__()
-        self.net = relu_mlp([inputs, *hidden, 1], image)
+        self.net = relu_mlp([inputs, *hidden, 1], encoder)
         self.scale = scale
 
     def forward(self, *inputs: Tensor) -> Tensor:
@@ -103,10 +106,10 @@ class GaussianActor(nn.Module):
     """A Gaussian whose width depends on the state. Its samples are squashed by tanh."""
 
     def __init__(
-        self, obs_dim: int, act_dim: int, hidden: tuple[int, ...], image: Image | None = None
+        self, obs_dim: int, act_dim: int, hidden: tuple[int, ...], encoder: Encoder | None = None
     ) -> None:
         super().__init__()
-        self.net = relu_mlp([obs_dim, *hidden, 2 * act_dim], image)
+        self.net = relu_mlp([obs_dim, *hidden, 2 * act_dim], encoder)
 
     def forward(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         """obs [B, obs_dim] -> mean and log_std, each [B, act_dim]."""
@@ -127,10 +130,11 @@ class QAgent(Agent):
         normalize_obs: bool,
         value_scale: float,
         dueling: bool,
+        **options: Any,
     ) -> None:
-        options = {"hidden": hidden, "value_scale": value_scale, "dueling": dueling}
+        options |= {"hidden": hidden, "value_scale": value_scale, "dueling": dueling}
         super().__init__(observation_space, action_space, normalize_obs, **options)
-        self.q = QNetwork(self.obs_dim, self.act_dim, hidden, value_scale, dueling, self.image)
+        self.q = QNetwork(self.obs_dim, self.act_dim, hidden, value_scale, dueling, self.encoder, bool(self.mask_dim))
 
     def greedy(self, obs: Tensor) -> Tensor:
         return self.q(obs).argmax(dim=-1)
@@ -152,13 +156,14 @@ class DeterministicAgent(Agent):
         normalize_obs: bool,
         value_scale: float,
         critics: int,
+        **options: Any,
     ) -> None:
-        options = {"hidden": hidden, "value_scale": value_scale, "critics": critics}
+        options |= {"hidden": hidden, "value_scale": value_scale, "critics": critics}
         super().__init__(observation_space, action_space, normalize_obs, **options)
-        self.actor = relu_mlp([self.obs_dim, *hidden, self.act_dim], self.image).append(nn.Tanh())
+        self.actor = relu_mlp([self.obs_dim, *hidden, self.act_dim], self.encoder).append(nn.Tanh())
         inputs = self.obs_dim + self.act_dim
         self.critic = Critics(
-            ValueNetwork(inputs, hidden, value_scale, self.image) for _ in range(critics)
+            ValueNetwork(inputs, hidden, value_scale, self.encoder) for _ in range(critics)
         )
 
     def greedy(self, obs: Tensor) -> Tensor:
@@ -182,21 +187,26 @@ class SoftAgent(Agent):
         value_scale: float,
         critics: int,
         with_v: bool,
+        **options: Any,
     ) -> None:
-        options = {"hidden": hidden, "value_scale": value_scale, "critics": critics}
+        options |= {"hidden": hidden, "value_scale": value_scale, "critics": critics}
         super().__init__(observation_space, action_space, normalize_obs, with_v=with_v, **options)
-        self.actor = GaussianActor(self.obs_dim, self.act_dim, hidden, self.image)
+        self.actor = GaussianActor(self.obs_dim, self.act_dim, hidden, self.encoder)
         inputs = self.obs_dim + self.act_dim
         twins = Critics(
-            ValueNetwork(inputs, hidden, value_scale, self.image) for _ in range(critics)
+            ValueNetwork(inputs, hidden, value_scale, self.encoder) for _ in range(critics)
         )
-        self.critic: Any = twins if with_v or self.image else StackedCritics(twins)
+        self.critic: Any = twins if with_v or self.encoder else StackedCritics(twins)
         if with_v:
-            self.v = ValueNetwork(self.obs_dim, hidden, value_scale, self.image)
+            self.v = ValueNetwork(self.obs_dim, hidden, value_scale, self.encoder)
 
     def greedy(self, obs: Tensor) -> Tensor:
         mean, _ = self.actor(obs)
         return mean.tanh()
+
+    def sample(self, obs: Tensor) -> Tensor:
+        mean, log_std = self.actor(obs)
+        return torch.normal(mean, log_std.exp()).tanh()
 
     def value(self, obs: Tensor) -> Tensor:
         return self.critic(obs, self.greedy(obs)).amin(dim=0)

@@ -10,6 +10,7 @@ from torch import Tensor
 from rlcourse._system.errors import UsageError
 from rlcourse.core.agent import Agent
 from rlcourse.core.env_batch import EnvBatch
+from rlcourse.core.masks import allowed_action
 
 __all__ = ["AgentTransitions", "Replay", "Transitions", "collect_step"]
 
@@ -56,29 +57,30 @@ class Replay(Generic[Rows]):
         if capacity < 1:
             raise UsageError(f"capacity must be at least 1, not {capacity}.")
         self.capacity = capacity
-        self._added = 0
+        self.added = 0
         self._kind: type[Rows]
         self._storage: list[Tensor] = []  # each [capacity, ...]
 
     def __len__(self) -> int:
-        return min(self._added, self.capacity)
+        return min(self.added, self.capacity)
 
     def add(self, rows: Rows) -> None:
         """Copy in a batch of rows, over the oldest if the ring is full."""
         if not self._storage:
-            self._kind, self._storage = type(rows), self._allocate(rows)
+            self._storage = self._allocate(rows)
+        self._kind = type(rows)
         _check_shapes(rows, self._storage)
-        count, start = len(rows.obs), self._added % self.capacity
+        count, start = len(rows.obs), self.added % self.capacity
         fits = min(count, self.capacity - start)
         for stored, new in zip(self._storage, rows, strict=True):
             stored[start : start + fits] = new[:fits].detach()
-        self._added += fits
+        self.added += fits
         if fits < count:  # the rest goes round to the front
             self.add(self._kind(*(new[fits:] for new in rows)))
 
     def indices(self, batch_size: int) -> Tensor:
         """[B] rows drawn with replacement, which takes the same time however many are stored."""
-        if not self._added:
+        if not self.added:
             raise UsageError("The replay is empty. Add transitions before you sample.")
         return torch.randint(len(self), (batch_size,), device=self._storage[0].device)
 
@@ -88,6 +90,11 @@ class Replay(Generic[Rows]):
 
     def sample(self, batch_size: int) -> Rows:
         return self.select(self.indices(batch_size))
+
+    def newest(self, count: int) -> Rows:
+        """The last `count` rows, oldest first."""
+        index = torch.arange(self.added - count, self.added, device=self._storage[0].device)
+        return self.select(index % self.capacity)
 
     def _allocate(self, rows: Rows) -> list[Tensor]:
         size = self.capacity * sum(f.shape[1:].numel() * f.element_size() for f in rows)
@@ -119,6 +126,8 @@ def collect_step(envs: EnvBatch, agent: Agent, action: Tensor) -> Transitions:
     """Take `action`, [N] or [N, act_dim], in the N envs. Observations stay raw."""
     obs = envs.obs
     action = action if agent.discrete else action.float()  # noise from NumPy makes it float64
+    if agent.mask_dim:
+        action = allowed_action(action, action.new_tensor(obs[:, -agent.mask_dim :]))
     step = envs.step(agent.to_env(action))
     arrays = obs, step.reward, step.next_obs, step.terminated
     first, *rest = (torch.as_tensor(array, device=action.device) for array in arrays)

@@ -5,14 +5,15 @@ import math
 import numbers
 import os
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from rlcourse._system.errors import UsageError
+from rlcourse.core.named import Named, is_pair, to_json
 
 EnvSource = str | Callable[[], Any]
-ActionKind = Literal["discrete", "bounded", "unbounded"]
+ActionKind = Literal["discrete", "multi", "bounded", "unbounded"]
 MAX_BATCH = 1_000_000
 
 
@@ -38,22 +39,27 @@ class Settings:
 
     Attributes:
         PRESETS: Tuned values, by env id.
-        ACTIONS: The action spaces that the algorithm takes: Discrete, or a float Box with or
-            without bounds.
+        ACTIONS: The action spaces that the algorithm takes: Discrete, MultiDiscrete and
+            MultiBinary ("multi"), or a float Box with or without bounds.
         ENVS: What it trains on: "gymnasium", "team" or "navigation" envs.
         INSTRUMENT: What `rlcourse train` watches it with, and the name of that table in the run.
     """
 
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {}
-    ACTIONS: ClassVar[tuple[ActionKind, ...]] = ("discrete", "bounded", "unbounded")
+    ACTIONS: ClassVar[tuple[ActionKind, ...]] = ("discrete", "multi", "bounded", "unbounded")
     ENVS: ClassVar[Literal["gymnasium", "team", "navigation"]] = "gymnasium"
     INSTRUMENT: ClassVar[Literal["kl_trace", "target_audit"] | None] = None
 
     env: EnvSource = setting("CartPole-v1", "A Gymnasium id (from Python, also a factory).")
+    env_kwargs: dict[str, Any] = setting({}, "Arguments of the env.")
+    wrappers: tuple[Named, ...] = setting((), "Wrappers around the env, innermost first.")
+    action_masks: bool = setting(True, "Obey the env's action masks, if it gives any.")
+    network: Named | None = setting(None, "Your own module, before the hidden layers.")
+    init_from: str = setting("", "A saved run, whose weights to start from.")
     seed: int = setting(0, "Seeds the weights, the actions and the envs.", at_least=0)
     steps: int = setting(200_000, "Env steps, rounded up to a whole rollout.", at_least=1)
     until: float | None = setting(None, "Stop when evaluation reaches this return.")
-    eval_every: int = setting(5_000, "Steps between the evaluations of `until`.", at_least=1)
+    eval_every: int = setting(5_000, "Steps between evaluations, if given, or with until.", at_least=0)
     device: str = setting("auto", "auto, cpu, cuda, cuda:N or mps.")
     gamma: float = setting(0.99, "Discount.", at_least=0, at_most=1)
     num_envs: int = setting(8, "Copies of the env, stepped together.", at_least=1, at_most=4096)
@@ -64,6 +70,11 @@ class Settings:
     def __post_init__(self) -> None:
         env = self.env.usual if isinstance(self.env, Setting) else self.env
         preset = self.PRESETS.get(env, {}) if isinstance(env, str) else {}
+        # Evaluating can take longer than training, so it is done only for a reason.
+        if self.until is None or isinstance(self.until, Setting):
+            preset = preset | {"eval_every": 0}
+        elif self.eval_every == 0:
+            object.__setattr__(self, "eval_every", self.declared()["eval_every"][1])
         for name, (kind, declared) in self.declared().items():
             value = getattr(self, name)
             if value is declared:
@@ -78,6 +89,16 @@ class Settings:
     def envs_each(self) -> int:
         """The envs that one process steps."""
         return self.num_envs
+
+    def stored(self) -> dict[str, Any]:
+        """Every setting as run.json has it. A factory becomes None."""
+        return {f.name: _stored(getattr(self, f.name)) for f in dataclasses.fields(self)}
+
+    def refuse(self, why: str, *names: str) -> None:
+        """For a subclass that has no use for these settings."""
+        for name in names:
+            if getattr(self, name):
+                raise UsageError(f"{name} is not for {why}. Leave it out.")
 
     @classmethod
     def declared(cls) -> dict[str, tuple[Any, Setting]]:
@@ -126,6 +147,12 @@ class ReplaySettings(Settings):
         return min(self.buffer_size, self.steps + self.num_envs * self.learn_every)
 
 
+def _stored(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_stored(item) for item in value]
+    return value.stored() if isinstance(value, Named) else None if callable(value) else value
+
+
 def _checked(name: str, value: Any, kind: Any, declared: Setting) -> Any:
     """`value` as a plain Python value of its field's type, or a UsageError."""
 
@@ -136,6 +163,15 @@ def _checked(name: str, value: Any, kind: Any, declared: Setting) -> Any:
         if not (isinstance(value, str) or callable(value)):
             raise refuse("a Gymnasium id, or a function that makes a new env")
         return value
+    if kind == dict[str, Any]:
+        if not isinstance(value, Mapping):
+            raise refuse("a dict")
+        return to_json(name, value)
+    if kind == Named | None:
+        return None if value is None else Named.of(name, value)
+    if kind == tuple[Named, ...]:
+        several = isinstance(value, tuple | list) and not is_pair(value)
+        return tuple(Named.of(name, item) for item in (value if several else [value]))
     if typing.get_origin(kind) is Literal:
         choices = typing.get_args(kind)
         if not (isinstance(value, str) and value.lower() in choices):

@@ -1,5 +1,6 @@
 """Gymnasium spaces: which ones the agents handle, and how one is written down as JSON."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,10 @@ def describe_space(space: Space) -> dict[str, Any]:
             shape, dtype = list(space.shape), str(space.dtype)
             return {"kind": "Box", "shape": shape, "dtype": dtype, "low": low, "high": high}
         case spaces.Discrete():
-            return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
+            return {"kind": "Discrete", "n": int(space.n), "start": int(space.start), **_odd(space)}
         case spaces.MultiDiscrete():
             nvec, start = space.nvec.tolist(), space.start.tolist()
-            return {"kind": "MultiDiscrete", "nvec": nvec, "start": start}
+            return {"kind": "MultiDiscrete", "nvec": nvec, "start": start, **_odd(space)}
         case spaces.MultiBinary():
             return {"kind": "MultiBinary", "shape": list(space.shape)}
         case spaces.Tuple():
@@ -32,6 +33,10 @@ def describe_space(space: Space) -> dict[str, Any]:
         f"A {type(space).__name__} observation has no fixed size, which the networks need. "
         "Wrap the env so that it gives a Box."
     )
+
+
+def _odd(space: Space) -> dict[str, str]:
+    return {} if space.dtype == np.int64 else {"dtype": str(space.dtype)}
 
 
 def _texts(bound: np.ndarray) -> list[str]:
@@ -47,9 +52,9 @@ def rebuild_space(description: dict[str, Any]) -> Space:
             bounds = (np.resize(np.array(b).astype(dtype), shape) for b in (low, high))
             return spaces.Box(next(bounds), next(bounds), dtype=np.dtype(dtype).type)
         case {"kind": "Discrete", "n": n, "start": start}:
-            return spaces.Discrete(n, start=start)
+            return spaces.Discrete(n, start=start, dtype=description.get("dtype", "int64"))
         case {"kind": "MultiDiscrete", "nvec": nvec, "start": start}:
-            return spaces.MultiDiscrete(nvec, start=start)
+            return spaces.MultiDiscrete(nvec, description.get("dtype", "int64"), start=start)
         case {"kind": "MultiBinary", "shape": shape}:
             return spaces.MultiBinary(shape)
         case {"kind": "Tuple", "parts": parts}:
@@ -63,9 +68,37 @@ def action_kind(space: Space) -> ActionKind | None:
     """The word for it in a `Config`'s `ACTIONS`. None if no algorithm takes it."""
     if isinstance(space, spaces.Discrete):
         return "discrete"
+    if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
+        return "multi"
     if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
-        return "bounded" if space.is_bounded() else "unbounded"
+        return "bounded" if np.all(_has_bounds(space)) else "unbounded"
     return None
+
+
+def choices(space: Space) -> list[int]:
+    """How many choices each part of an action has. A Box has no such parts."""
+    if isinstance(space, spaces.Discrete):
+        return [int(space.n)]
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.nvec.ravel().tolist()
+    return [2] * spaces.flatdim(space) if isinstance(space, spaces.MultiBinary) else []
+
+
+def stretch(space: spaces.Box) -> np.ndarray:
+    """[2, ...]: the `middle` and `half` for which middle + half * action spans the bounds.
+
+    With one bound, -1 or 1 falls on it. With none, an action keeps its value.
+    """
+    below, above = _has_bounds(space)
+    low, high = np.where(below, space.low, -1), np.where(above, space.high, 1)
+    low, high = np.where(above & ~below, high - 2, low), np.where(below & ~above, low + 2, high)
+    return np.array([high / 2 + low / 2, high / 2 - low / 2])
+
+
+def _has_bounds(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    """Envs write the largest float32 where they mean no bound."""
+    none = 0.99 * min(float(np.finfo(kind).max) for kind in (space.dtype, np.float32))  # type: ignore[arg-type]
+    return space.low > -none, space.high < none
 
 
 def flatten_batch(space: Space, observations: Any) -> np.ndarray:
@@ -73,7 +106,31 @@ def flatten_batch(space: Space, observations: Any) -> np.ndarray:
 
     It is float32, except that pictures stay uint8, which makes a replay four times smaller.
     """
-    if not isinstance(space, spaces.Box):
-        observations = [spaces.flatten(space, obs) for obs in observations]
     dtype = np.uint8 if in_bytes(space) and image_of(space) else np.float32
-    return np.array(observations, dtype=dtype).reshape(len(observations), -1)
+    try:
+        if isinstance(space, spaces.Discrete):
+            rows = np.reshape(observations, (len(observations), 1)) == space.start + np.arange(space.n)
+            fits = rows.any(axis=1).all()
+        elif isinstance(space, spaces.Box):
+            rows = np.asarray(observations)
+            fits = rows.dtype.kind in "biuf" and rows.size == len(rows) * space.low.size
+        else:
+            rows = np.array([spaces.flatten(space, obs) for obs in observations])
+            fits = rows.shape[1:] == (spaces.flatdim(space),)
+    except (ValueError, TypeError, LookupError, AssertionError):
+        fits = False
+    if fits:
+        return rows.astype(dtype).reshape(len(rows), -1)
+    if len(observations) > 1:
+        for obs in observations:  # to show the one that is wrong
+            flatten_batch(space, [obs])
+    obs = observations[0]
+    shown = f"of shape {obs.shape}" if isinstance(obs, np.ndarray) and obs.ndim else _line(repr(obs))
+    raise UsageError(
+        f"The observation {shown} does not fit the observation_space {_line(str(space))}. "
+        "Make them agree."
+    )
+
+
+def _line(text: str) -> str:
+    return textwrap.shorten(text, 100, placeholder=" ...")

@@ -2,14 +2,18 @@
 
 import contextlib
 import warnings
+from typing import Any
 
 import gymnasium as gym
 
 from rlcourse._system.errors import UsageError, first_line, unknown
 from rlcourse._system.extras import install_command
 from rlcourse.core.env_batch import EnvBatch, EnvList, VectorEnvBatch
+from rlcourse.core.masks import given_mask
+from rlcourse.core.named import from_json
 from rlcourse.core.settings import EnvSource
 from rlcourse.envs.ids import CLIMBING_GAME, team_id
+from rlcourse.envs.recipes import Recipe
 
 # Given to an env that declares no time limit: a greedy policy can walk in circles forever.
 FALLBACK_TIME_LIMIT = 10_000
@@ -19,11 +23,20 @@ _MANY = "has several agents. Train it with iql or maddpg."
 
 def make_env(source: EnvSource, *, render: bool = False) -> gym.Env:
     """A new env, whose episodes are sure to end. With `render`, an id's env draws RGB frames."""
-    env = _from_id(source, render) if isinstance(source, str) else source()
+    recipe = Recipe.of(source)
+    arguments = from_json(recipe.arguments) | ({"render_mode": "rgb_array"} if render else {})
+    env = _from_id(recipe.env, arguments) if isinstance(recipe.env, str) else recipe.env()
     if hasattr(env, "possible_agents"):
         raise UsageError(f"This env {_MANY}")
     if not isinstance(env, gym.Env):
         raise UsageError(f"The env factory must return one gymnasium.Env, not {type(env)}.")
+    for wrapper in recipe.wrappers:
+        env = wrapper.make(gym.Wrapper, env)
+        if isinstance(env, gym.wrappers.NormalizeObservation):
+            raise UsageError(
+                "NormalizeObservation's statistics would be lost after training. Leave it out: "
+                "the setting normalize_obs does the same, and is saved with the run."
+            )
     layer = env
     while isinstance(layer, gym.Wrapper):
         if isinstance(layer, gym.wrappers.TimeLimit):
@@ -33,12 +46,15 @@ def make_env(source: EnvSource, *, render: bool = False) -> gym.Env:
 
 
 def make_envs(
-    source: EnvSource, count: int, seed: int | list[int], *, vectorize: bool = False
+    source: EnvSource, count: int, seed: int | list[int], *, vectorize: bool = False, masks: bool = False
 ) -> EnvBatch:
-    """`count` copies. With `vectorize`, in the env's native vector form if it has one."""
+    """`count` copies. With `vectorize`, in the env's native vector form if it has one.
+
+    With `masks`, observations end in the env's action masks, if it gives any.
+    """
     if vectorize and count >= MIN_VECTORIZED and (native := _vector_form(source, count)):
         return VectorEnvBatch(native, seed)
-    return EnvList(lambda: make_env(source), count, seed)
+    return EnvList(lambda: make_env(source), count, seed, masks)
 
 
 def _vector_form(source: EnvSource, count: int) -> gym.vector.VectorEnv | None:
@@ -49,7 +65,7 @@ def _vector_form(source: EnvSource, count: int) -> gym.vector.VectorEnv | None:
         spec = gym.registry.get(source.rpartition(":")[2])
         if not (spec and spec.vector_entry_point and spec.max_episode_steps):
             return None
-        if spec.additional_wrappers:
+        if spec.additional_wrappers or given_mask(env, *env.reset(seed=0)) is not None:
             return None
         envs = gym.make_vec(spec, count, vectorization_mode="vector_entry_point")
         if (
@@ -64,7 +80,7 @@ def _vector_form(source: EnvSource, count: int) -> gym.vector.VectorEnv | None:
     return None
 
 
-def _from_id(env_id: str, render: bool) -> gym.Env:
+def _from_id(env_id: str, arguments: dict[str, Any]) -> gym.Env:
     if team_id(env_id).startswith("mpe/") or env_id == CLIMBING_GAME:
         raise UsageError(f"{env_id} {_MANY}")
     # Gymnasium would guess a version for "CartPole", and the preset would be missed.
@@ -75,10 +91,9 @@ def _from_id(env_id: str, render: bool) -> gym.Env:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
-            if render:
-                return gym.make(env_id, render_mode="rgb_array", disable_env_checker=True)
-            return gym.make(env_id, disable_env_checker=True)
+            return gym.make(env_id, **{"disable_env_checker": True} | arguments)
     except (gym.error.Error, ImportError, TypeError, ValueError) as error:
         if "Box2D is not installed" in str(error):
             raise UsageError(f"{env_id} needs Box2D. Run: {install_command('box2d')}") from error
-        raise UsageError(f"Cannot make env {env_id!r}: {first_line(error)}.") from error
+        cause = first_line(error).partition(" was raised from the environment creator")[0]
+        raise UsageError(f"Cannot make env {env_id!r}: {cause}.") from error

@@ -17,14 +17,13 @@ from gymnasium import Space, spaces
 from rlcourse._system.errors import UsageError, first_line
 from rlcourse._system.files import write_atomically
 from rlcourse._system.formats import NewerFormatError, check_format
-from rlcourse.core.agent import Agent
+from rlcourse.core.agent import Agent, Memory
 from rlcourse.core.settings import EnvSource
 from rlcourse.core.spaces import describe_space, rebuild_space
-from rlcourse.envs.make import make_envs
 from rlcourse.navigation.agent import NavAgent
 from rlcourse.navigation.batch import NavBatch
 from rlcourse.navigation.tasks import Tasks
-from rlcourse.runs.evaluation import check_fit, check_seed
+from rlcourse.runs.evaluation import check_seed, envs_for, go_on
 from rlcourse.runs.run import Run
 
 FORMAT = 1
@@ -108,10 +107,9 @@ class Demonstrations:
         if isinstance(expert, Run):
             agent, source = expert.agent, f"{expert.algo} seed {expert.config['seed']}"
         if isinstance(expert, Run) and not isinstance(agent, NavAgent):
-            envs = make_envs(env or expert.env, episodes or 20, seeds)
+            envs = envs_for(agent, expert.env_for(env), episodes or 20, seeds)
             with contextlib.closing(envs):
-                check_fit(agent, envs)
-                arrays = _play(envs, lambda on: agent.act(envs.obs[on]))
+                arrays = _play(envs, lambda on, memory: agent.act(envs.obs[on], memory))
             return cls(*arrays, envs.observation_space, envs.action_space, source)
 
         if env is not None:
@@ -120,7 +118,7 @@ class Demonstrations:
         walkers = NavBatch(tasks, episodes or min(100 * len(tasks.trained), MAX_EPISODES), seeds)
 
         @torch.no_grad()
-        def act(on: np.ndarray) -> np.ndarray:
+        def act(on: np.ndarray, memory: Memory) -> np.ndarray:
             if agent is None:
                 return oracle_actions(walkers, rng)[on]
             return _draw(agent.actor(agent.prepare(walkers.obs[on])).probs.cpu().numpy(), rng)
@@ -184,18 +182,19 @@ def _draw(probs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _play(
-    envs: Any, act: Callable[[np.ndarray], np.ndarray]
+    envs: Any, act: Callable[[np.ndarray, Memory], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """One episode in each env, since the first to finish in a few would be the short ones."""
-    on, rows = np.arange(len(envs)), []
+    on, rows, memory = np.arange(len(envs)), [], Memory()
+    width = spaces.flatdim(envs.observation_space)  # without an action mask
     while len(on):
-        obs, action = envs.obs[on], act(on)
-        step = envs.step(action.tolist() if action.ndim == 1 else action, on.tolist())
-        rows.append((on, obs, action, step.reward))
-        on = on[~(step.terminated | step.truncated)]
-    owner, obs, action, reward = map(np.concatenate, zip(*rows, strict=True))
+        obs, action = envs.obs[on, :width], act(on, memory)
+        envs.step(action.tolist() if action.ndim == 1 else action, on)
+        rows.append((on, obs, action))
+        on = go_on(on, ~envs.ended[on], memory)
+    owner, obs, action = map(np.concatenate, zip(*rows, strict=True))
     order = owner.argsort(kind="stable")
-    return obs[order], action[order], np.bincount(owner), np.bincount(owner, reward)
+    return obs[order], action[order], np.bincount(owner), envs.returns
 
 
 def _within(space: spaces.Discrete | spaces.Box, action: np.ndarray) -> bool:

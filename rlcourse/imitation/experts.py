@@ -12,6 +12,7 @@ from torch import Tensor
 from rlcourse._system.errors import UsageError
 from rlcourse.core.agent import Agent
 from rlcourse.core.settings import Settings
+from rlcourse.envs.recipes import Recipe
 from rlcourse.imitation.demonstrations import Demonstrations, oracle_actions, tasks_hash
 from rlcourse.navigation.agent import NavAgent
 from rlcourse.navigation.batch import NavBatch
@@ -46,12 +47,17 @@ def find_demonstrations(
         _check_spaces(agent, found.agent, name)
         if navigates and not isinstance(found.agent, NavAgent):
             raise _misfit(name, "it is no navigator")
-        env = None if isinstance(found.agent, NavAgent) else config.env
+        env = None if isinstance(found.agent, NavAgent) else _whole(config)
         found = Demonstrations.record(found, seed=config.seed, env=env)
     _check_spaces(agent, found, name)
     if navigates and found.tasks not in ("", tasks_hash(envs.tasks)):
         raise _misfit(name, "it learned other scenes or targets")
     return found
+
+
+def _whole(config: Settings) -> Recipe:
+    """The imitator's env, which the expert's wrappers must not go around."""
+    return Recipe(config.env, config.env_kwargs, config.wrappers)
 
 
 def _misfit(name: str, cause: str) -> UsageError:
@@ -97,8 +103,7 @@ def from_env(agent: Agent, action: Any) -> Tensor:
     space, action = agent.action_space, np.asarray(action)
     if isinstance(space, spaces.Discrete):
         return torch.tensor(action - space.start, dtype=torch.long, device=agent.device)
-    assert isinstance(space, spaces.Box)
-    bounded = space.bounded_below & space.bounded_above
-    low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
-    unit = (2 * action - high - low) / np.where(high > low, high - low, 1)
+    assert agent.stretch is not None
+    middle, half = agent.stretch
+    unit = (action - middle) / np.where(half > 0, half, 1)
     return torch.tensor(unit.reshape(len(action), -1), dtype=torch.float32, device=agent.device)

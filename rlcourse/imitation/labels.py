@@ -79,15 +79,19 @@ class Aggregate:
     """All examples so far, or the newest `capacity` of them."""
 
     def __init__(self, capacity: int) -> None:
-        self._rows, self._added = np.empty(capacity, EXAMPLE), 0
+        self._rows, self.capacity, self.added = np.empty(capacity, EXAMPLE), capacity, 0
 
     def __len__(self) -> int:
-        return min(self._added, len(self._rows))
+        return min(self.added, len(self._rows))
 
     def add(self, rows: np.ndarray) -> None:
         rows = rows[-len(self._rows) :]
-        self._rows[(self._added + np.arange(len(rows))) % len(self._rows)] = rows
-        self._added += len(rows)
+        self._rows[(self.added + np.arange(len(rows))) % len(self._rows)] = rows
+        self.added += len(rows)
+
+    def newest(self, count: int) -> np.ndarray:
+        """The last `count` rows, oldest first."""
+        return self._rows[np.arange(self.added - count, self.added) % self.capacity]
 
     def draw(self, count: int, size: int, rng: np.random.Generator) -> Iterable[np.ndarray]:
         """`count` minibatches [size], drawn evenly and with replacement."""

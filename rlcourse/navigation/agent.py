@@ -118,9 +118,9 @@ class NavAgent(Agent):
         fused = self.trunk(history, goal)
         if len(self.heads) == 1:
             out = self.heads[0](fused, value)
-        elif self.mixes_scenes and not obs.is_cpu:
+        elif (self.mixes_scenes and not obs.is_cpu) or torch.compiler.is_exporting():
             answers = torch.stack([head(fused, value) for head in self.heads])  # [scenes, B, ...]
-            out = answers[scene, torch.arange(len(scene), device=obs.device)]
+            out = answers[scene, torch.arange(scene.shape[0], device=obs.device)]
         elif len(present := scene.unique().tolist()) == 1:
             out = self.heads[present[0]](fused, value)
         else:
@@ -140,6 +140,9 @@ class NavAgent(Agent):
 
     def greedy(self, obs: Tensor) -> Tensor:
         return self(obs).argmax(dim=-1)
+
+    def sample(self, obs: Tensor) -> Tensor:
+        return self.actor(obs).sample()
 
     def value(self, obs: Tensor) -> Tensor:
         return self.critic(obs)

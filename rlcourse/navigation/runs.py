@@ -22,9 +22,9 @@ from rlcourse.runs.training import Training
 class NavRun(Run):
     agent: NavAgent
 
-    @property
-    def env(self) -> EnvSource:
-        return partial(gym.make, NAVIGATION, render_mode="rgb_array", **self._task)
+    def env_for(self, env: EnvSource | None, env_kwargs: dict[str, Any] | None = None) -> EnvSource:
+        task = self._task | (env_kwargs or {})
+        return env or partial(gym.make, NAVIGATION, render_mode="rgb_array", **task)
 
     @property
     def tasks(self) -> Tasks:
@@ -34,8 +34,8 @@ class NavRun(Run):
     def _task(self) -> dict[str, Any]:
         return {name: self.config[name] for name in TASK_FIELDS if name in self.config}
 
-    def _evaluate(self, env: EnvSource | Tasks | None, episodes: int | None, seed: int) -> Score:
-        tasks: Any = env or self.tasks
+    def _evaluate(self, env: EnvSource | Tasks, episodes: int | None, seed: int) -> Score:
+        tasks: Any = env
         if not isinstance(tasks, Tasks):
             tasks = getattr(make_env(tasks).unwrapped, "tasks", None)
         if not isinstance(tasks, Tasks):
@@ -50,8 +50,8 @@ class NavTraining(Training[NavAgent]):
     def __init__(self, algo: str, config: NavSettings, progress: bool, **options: Any) -> None:
         super().__init__(algo, config, progress, partial(new_navigator, config), **options)
 
-    @staticmethod
-    def make_envs(config: Settings, seed: int | list[int], vectorize: bool = False) -> NavBatch:
+    @classmethod
+    def make_envs(cls, config: Settings, seed: int | list[int], vectorize: bool = False) -> NavBatch:
         assert isinstance(config, NavSettings)
         return NavBatch(Tasks(config), config.num_envs, seed)
 

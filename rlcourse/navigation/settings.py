@@ -15,9 +15,11 @@ MIN_SIDE, MAX_SIDE = 8, 128  # of the pictures that an agent trains on
 class NavSettings(Settings):
     """The task depends on `scene_seed` and not on `seed`, so that seeds can be compared."""
 
+    ACTIONS = ("discrete", "bounded", "unbounded")
     ENVS = "navigation"
 
     env: EnvSource = setting(NAVIGATION, "The navigation env's id.")
+    action_masks: bool = setting(False, "Not for navigation or imitation.")
     hidden: tuple[int, ...] = setting(
         (128, 128, 128), "Widths of the siamese, fusion and scene layers.", at_least=1, at_most=4096
     )
@@ -49,8 +51,10 @@ class NavSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.refuse("navigation or imitation", "action_masks")
         if not self.navigates:
             return
+        self.refuse("navigation, which has settings of its own", "env_kwargs", "wrappers", "network")
         if self.dumps:  # so that a saved run finds its scenes from any folder
             object.__setattr__(self, "dumps", str(Path(self.dumps).expanduser().absolute()))
         if len(self.hidden) != 3:

@@ -21,6 +21,7 @@ from rlcourse._system.errors import UsageError, WorkerError, first_line
 from rlcourse.core.events import Observer
 from rlcourse.parallel.replica import Replica
 from rlcourse.parallel.workers import Workers, start_workers
+from rlcourse.runs.state import Arrays, arrays_of, restore
 from rlcourse.runs.training import Training
 
 JOIN_TIME = datetime.timedelta(seconds=10)  # every worker is set up before any of them joins
@@ -28,6 +29,7 @@ WAIT_TIME = datetime.timedelta(hours=24)  # a slow env is no fault, and a death 
 _GLANCE = datetime.timedelta(seconds=0.2)
 
 Program = Callable[..., Iterator[Any]]
+MakeOptimizer = Callable[[Any], torch.optim.Optimizer]
 
 
 class LostPeer(RuntimeError):
@@ -72,25 +74,28 @@ class Group:
 
 @contextlib.contextmanager
 def data_parallel(
-    training: Training[Any], size: int, program: Program, observe: Observer | None
+    training: Training[Any], size: int, program: Program, make_optimizer: MakeOptimizer, observe: Observer | None
 ) -> Iterator[Iterator[Any]]:
-    """Run the generator `program(agent, envs, average, observe)` in `size` workers.
+    """Run the generator `program(agent, optimizer, envs, average, observe)` in `size` workers.
 
     Each `next` of the result takes all of them through one update, and gives the caller's figures.
     """
-    agent = training.agent
+    agent, optimizer = training.agent, make_optimizer(training.agent)
+    training.keep(optimizer)
+    own = partial(program, agent, optimizer, training.envs)
     if size == 1:
-        yield program(agent, training.envs, None, observe)
+        yield own(None, observe)
         return
     if not (dist.is_available() and dist.is_gloo_available()):
         raise UsageError("This build of torch has no torch.distributed with Gloo. Use one worker.")
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         file = str(Path(folder, "meeting"))
-        work = partial(_follow, program, Replica(training, str(agent.device)), file, size)
+        replica = Replica(training, str(agent.device))
+        work = partial(_follow, program, make_optimizer, arrays_of(optimizer), replica, file, size)
         with start_workers("local", size - 1, work) as others:
             try:
-                yield _lead(training, program, observe, others, file, size)
+                yield _lead(training, own, observe, others, file, size)
             except LostPeer as error:
                 raise _cause(others, size, error) from None
 
@@ -117,7 +122,7 @@ def _lead(
             others.ask(number, agent.normalizer)
         if updates is None:
             group = Group(file, size - 1, size, listen)
-            updates = program(agent, training.envs, group.average, observe)
+            updates = program(group.average, observe)
         figures = next(updates)
         while len(answers) < size - 1:
             listen(None)
@@ -134,13 +139,14 @@ def _lead(
 
 
 def _follow(
-    program: Program, replica: Replica, file: str, size: int, number: int
+    program: Program, make_optimizer: MakeOptimizer, state: Arrays, replica: Replica, file: str, size: int, number: int
 ) -> Generator[Any, Any, None]:
     with contextlib.closing(replica.open(number)) as own:
+        restore(optimizer := make_optimizer(own.agent), state)
         own.follow((yield))
         try:
             group = Group(file, number, size)
-            for _ in program(own.agent, own.envs, group.average, None):
+            for _ in program(own.agent, optimizer, own.envs, group.average, None):
                 own.follow((yield own.report(), _fingerprint(own.agent)))
         except LostPeer as error:
             yield error  # as an answer, or it would hide the failure that caused it

@@ -42,6 +42,7 @@ class Replica:
         config, agent = training.config, training.agent
         usual = partial(training.make_envs, config, vectorize=training.vectorize)
         self._config, self._device = config, device
+        self._resumed_at = [training.envs.steps] if training.envs.steps else []
         self._make_envs = make_envs or (lambda _, seed: usual(seed))
         self._register = env_registrar(config.env)
         self.agent: Any = copy.deepcopy(agent).cpu()
@@ -50,7 +51,8 @@ class Replica:
         """A private copy, with envs and random numbers that no other worker has."""
         self._register()
         own, config = copy.copy(self), self._config
-        seed = [config.seed, 2, number]  # training's own is [seed], and evaluation's [seed, 1]
+        # Training's own is [seed], and evaluation's [seed, 1].
+        seed = [config.seed, 2, number, *self._resumed_at]
         torch.set_num_threads(1)
         torch_seed = int(np.random.SeedSequence([*seed, 1]).generate_state(1)[0])
         torch.default_generator.manual_seed(torch_seed)
@@ -79,7 +81,7 @@ class Replica:
 
 class _Recording(RunningNormalizer):
     def __init__(self, start: RunningNormalizer) -> None:
-        self.count, self.mean, self.var = start.count, start.mean, start.var
+        vars(self).update(vars(start))
         self.batches: list[np.ndarray] = []
 
     def update(self, batch: np.ndarray) -> None:

@@ -18,10 +18,11 @@ class Shared:
             counter would lose counts. The sum is the global figure.
     """
 
-    def __init__(self, model: nn.Module, workers: int) -> None:
+    def __init__(self, model: nn.Module, workers: int, steps: int = 0) -> None:
         self.weights = {name: _shared(p.detach()) for name, p in model.named_parameters()}
         self.square_avg = {name: _shared(torch.zeros_like(w)) for name, w in self.weights.items()}
         self.steps = _shared(torch.zeros(workers, dtype=torch.int64))
+        self.steps[0] = steps  # of a run that resumes
         self.updates = _shared(torch.zeros(workers, dtype=torch.int64))
 
     def view(self, model: Network) -> Network:

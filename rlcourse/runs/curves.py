@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 CHECKPOINTS = 50
 # Settings that choose the seed, the machine or when to stop, and leave the learning as it is.
 INCIDENTAL = ("env", "seed", "device", "until", "eval_every", "backend", "address")
+# A run that lacks one of these settings did without.
+_NOT_USED: dict[str, Any] = {"env_kwargs": {}, "wrappers": [], "network": None, "init_from": ""}
 SINCE_LAST_ROW = 0  # as a window: each value is the mean of the episodes since the one before
 ENV_STEPS, ROWS = "env steps", "episodes or log entries"
 UNRECORDED = "a custom env"  # the factory of a run that does not name it
@@ -58,7 +60,7 @@ class Curve:
         )
         if config["env"]:
             return curve
-        members = getattr(run.agent, "agents", [run.agent])
+        members = getattr(run.agent, "agents", [run.agent] if run.agent else [])
         spaces = "; ".join(f"{a.obs_dim} inputs, {a.action_space}" for a in members)
         return dataclasses.replace(curve, factory=run.factory or UNRECORDED, spaces=spaces)
 
@@ -116,4 +118,5 @@ def logged_like(curves: Sequence[Curve], logs: Sequence[Curve]) -> list[Curve]:
 
 def differing(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
     """The settings that both configs have, with different values."""
+    a, b = (_NOT_USED | config if config else config for config in (a, b))
     return [name for name in a if name in b and name not in INCIDENTAL and a[name] != b[name]]

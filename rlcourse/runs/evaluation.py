@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from rlcourse._system.errors import UsageError
-from rlcourse.core.agent import Agent
+from rlcourse.core.agent import Agent, Memory
+from rlcourse.core.env_batch import EnvBatch
 from rlcourse.core.settings import EnvSource
 from rlcourse.core.spaces import describe_space
 from rlcourse.envs.make import make_envs
@@ -21,13 +22,30 @@ def evaluate(agent: Agent, env: EnvSource, episodes: int | None = None, seed: in
     Taking the first episodes to finish in a few envs would favour the short ones.
     """
     # Training's seed is [seed], so these episodes are fresh.
-    with contextlib.closing(make_envs(env, episodes or EPISODES, [seed, 1])) as envs:
-        check_fit(agent, envs)
-        running = np.arange(len(envs))
+    with contextlib.closing(envs_for(agent, env, episodes or EPISODES, [seed, 1])) as envs:
+        running, memory = np.arange(len(envs)), Memory()
         while len(running):
-            envs.step(agent.act(envs.obs[running]), running)
-            running = running[~envs.ended[running]]
+            envs.step(agent.act(envs.obs[running], memory), running)
+            running = go_on(running, ~envs.ended[running], memory)
     return Score.of([episode[1] for episode in envs.episodes])
+
+
+def envs_for(agent: Agent, env: EnvSource, count: int, seed: list[int]) -> EnvBatch:
+    """Envs that the agent can play."""
+    envs = make_envs(env, count, seed, masks=bool(agent.mask_dim))
+    with contextlib.ExitStack() as on_error:
+        on_error.callback(envs.close)
+        check_fit(agent, envs)
+        if agent.mask_dim and not envs.masks:
+            raise UsageError("The agent learned with action masks, and this env gives none.")
+        on_error.pop_all()
+    return envs
+
+
+def go_on(running: np.ndarray, still: np.ndarray, memory: Memory) -> np.ndarray:
+    """The envs of `running` [B] that are `still` [B] playing. The others' memory is dropped."""
+    memory.update({name: rows[still] for name, rows in memory.items()})
+    return running[still]
 
 
 def check_episodes(episodes: int | None) -> None:

@@ -1,22 +1,31 @@
 """The record that training returns."""
 
+import copy
+import importlib
 import os
 import pkgutil
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import gymnasium as gym
 import torch
-from gymnasium import spaces
 
-from rlcourse._system.errors import UsageError
-from rlcourse.core.agent import Agent
-from rlcourse.core.settings import EnvSource
-from rlcourse.core.spaces import flatten_batch
+from rlcourse._system.errors import UsageError, first_line
+from rlcourse._system.imports import check_name, nothing_from
+from rlcourse.core.agent import Memory
+from rlcourse.core.masks import given_mask
+from rlcourse.core.named import Named, to_json
+from rlcourse.core.settings import EnvSource, Settings
+from rlcourse.core.true_rewards import TrueRewards
 from rlcourse.envs.make import make_env
+from rlcourse.envs.recipes import env_source
 from rlcourse.runs import storage
 from rlcourse.runs.evaluation import check_episodes, check_fit, check_seed, evaluate
+from rlcourse.runs.export import export
+from rlcourse.runs.observations import rows_of
+from rlcourse.runs.policy import Policy
 from rlcourse.runs.scores import Score
 from rlcourse.runs.tables import Table
 from rlcourse.runs.weights import KINDS
@@ -33,10 +42,13 @@ class Run:
         tables: Columns by name. "episodes" has step, return and length of each training
             episode; "updates" has step and the algorithm's losses. A team's return is the mean
             over its agents, and return_0, return_1, ... are their own.
-        stopped: "steps", "until", "interrupted", or "failed" if a worker did.
+        stopped: "steps" or "until". If it was cut short, "interrupted", "failed" (by an exception)
+            or "non-finite". "running" if it still is, or was killed outright.
         train_seconds: Leaves out imports and evaluation.
         versions: Of Python and the libraries, when it was trained.
         factory: Names the factory, if the env came from one.
+        rules: The names of the rules that `rlcourse.train` was given in place of its own.
+        resumes: For each time that it was resumed, the "step" and what was "restored".
     """
 
     algo: str
@@ -49,22 +61,51 @@ class Run:
     device: str
     versions: dict[str, str] = field(default_factory=storage.library_versions)
     factory: str | None = None
-    _env: EnvSource | None = None
+    rules: list[str] = field(default_factory=list)
+    resumes: list[dict[str, Any]] = field(default_factory=list)
+    _config: Settings | None = None  # with the factory and the classes, if it was trained here
+    _folder: Path | None = None  # if it was loaded
+    _checkpoint: dict[str, Any] | None = None
 
-    def act(self, obs: Any) -> Any:
-        """The greedy action for one observation, ready for `env.step`. A team's are dicts."""
-        return self.agent.act(one_row(self.agent, obs))[0]
+    def act(
+        self, obs: Any, *, mask: Any = None, memory: Memory | None = None, sample: bool = False
+    ) -> Any:
+        """The greedy or a sampled action, ready for `env.step`. A batch gives a batch.
+
+        An agent that learned with action masks needs `mask`, unless that is in `obs`. A recurrent
+        one needs `memory`: the same dict at each step, and an empty one for each episode.
+        A team's observations and actions are dicts.
+        """
+        rows, batch = rows_of(self.agent, obs, mask)
+        actions = self.agent.act(rows, memory, sample)
+        return actions if batch else actions[0]
 
     @torch.no_grad()
-    def value(self, obs: Any) -> Any:
-        """The discounted return that the critic expects from one observation, as a float.
+    def value(self, obs: Any, *, mask: Any = None, memory: Memory | None = None) -> Any:
+        """The discounted return that the critic expects: a float, or an array for a batch.
 
-        It is V(obs), or Q(obs, the greedy action). A team takes a dict, and gives one.
+        It is V(obs), or Q(obs, the greedy action). It leaves `memory` as it is, so ask before
+        `act`. A team takes a dict, and gives one.
         """
-        return self.agent.value(self.agent.prepare(one_row(self.agent, obs))).item()
+        agent, (rows, batch) = self.agent, rows_of(self.agent, obs, mask)
+        values = agent.value(agent.recall(agent.prepare(rows), copy.copy(memory)))
+        return values.numpy(force=True) if batch else values.item()
+
+    def policy(self) -> torch.nn.Module:
+        """The greedy policy as a plain module, from raw observations [B, ...] to actions."""
+        return Policy(self.agent)
+
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Write `policy()` to a new .pt2 or .onnx file, which runs without rlcourse."""
+        return export(self.policy(), Path(path).expanduser())
 
     def evaluate(
-        self, episodes: int | None = None, *, seed: int | None = None, env: EnvSource | None = None
+        self,
+        episodes: int | None = None,
+        *,
+        seed: int | None = None,
+        env: EnvSource | None = None,
+        env_kwargs: dict[str, Any] | None = None,
     ) -> Score:
         """The greedy policy's mean return on fresh episodes (by default 20), with its interval.
 
@@ -74,18 +115,44 @@ class Run:
         seed = self.config["seed"] if seed is None else seed
         check_episodes(episodes)
         check_seed(seed)
-        return self._evaluate(env, episodes, seed)
+        return self._evaluate(self.env_for(env, env_kwargs), episodes, seed)
 
-    def _evaluate(self, env: EnvSource | None, episodes: int | None, seed: int) -> Score:
-        return evaluate(self.agent, env or self.env, episodes, seed)
+    def _evaluate(self, env: EnvSource, episodes: int | None, seed: int) -> Score:
+        return evaluate(self.agent, env, episodes, seed)
 
     @property
     def env(self) -> EnvSource:
-        """The id or the factory that it was trained on."""
-        source = self._env or self.config["env"]
-        if source is None:
+        """What it was trained on: the id, or a factory if there is more to it than that."""
+        return self.env_for(None)
+
+    def env_for(self, env: EnvSource | None, env_kwargs: dict[str, Any] | None = None) -> EnvSource:
+        """The run's wrappers around `env`, or around its own, which keeps its arguments too."""
+        settings = vars(self._config) if self._config else self.config
+        if (source := env or settings["env"]) is None:
             raise UsageError("This run's env came from a factory, which is not saved: give an env.")
-        return source
+        self.import_code(env=env is None)
+        own = settings.get("env_kwargs", {}) if source == settings["env"] else {}
+        arguments = own | to_json("env_kwargs", env_kwargs or {})
+        return env_source(source, settings | {"env_kwargs": arguments})
+
+    def import_code(self, env: bool = True) -> None:
+        """Import the wrappers and the env that a loaded run names, but nothing that came with it."""
+        if not (folder := self._folder):
+            return
+        for wrapper in self.config.get("wrappers", ()):
+            storage.import_class(Named.of("wrappers", wrapper), gym.Wrapper, folder)
+        if network := self.config.get("network"):
+            storage.import_class(Named.of("network", network), torch.nn.Module, folder)
+        if env and (module := (self.config["env"] or "").rpartition(":")[0]):
+            check_name(module, folder)
+            with nothing_from(folder):
+                try:
+                    importlib.import_module(module)
+                except (ImportError, TypeError) as error:
+                    raise UsageError(
+                        f"Cannot make env {self.config['env']!r}: {first_line(error)}. Work in "
+                        "the folder that holds its module."
+                    ) from error
 
     @property
     def tasks(self) -> Any:
@@ -98,10 +165,18 @@ class Run:
         """Refuse an env that the agent cannot play."""
         check_fit(self.agent, env)
 
-    def play(self, env: Any, obs: Any) -> tuple[Any, float, bool]:
-        """Take one greedy step: the next observation, the reward, and whether the episode ended."""
-        obs, reward, terminated, truncated, _ = env.step(self.act(obs))
-        return obs, float(reward), terminated or truncated
+    def play(self, env: Any, seed: int) -> Iterator[float]:
+        """One greedy episode. Yields 0 after the reset, and then each step's true reward."""
+        paid, memory, over = TrueRewards(env), Memory(), False
+        obs, info = env.reset(seed=seed)
+        paid()
+        yield 0.0
+        while not over:
+            mask = given_mask(env, obs, info) if self.agent.mask_dim else None
+            action = self.act(obs, mask=mask, memory=memory)
+            obs, reward, terminated, truncated, info = env.step(action)
+            over = terminated or truncated
+            yield float(paid(reward))
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write the run to a new or empty folder, all of it or nothing."""
@@ -109,19 +184,14 @@ class Run:
         return storage.write_run(Path(folder).expanduser(), facts, self.agent, self.tables)
 
     @staticmethod
-    def load(folder: str | os.PathLike[str]) -> "Run":
-        """Read a saved run, onto the CPU. Nothing is unpickled."""
-        facts, agent, tables = storage.read_run(Path(folder).expanduser())
-        return pkgutil.resolve_name(KINDS[agent.KIND][1])(**facts, agent=agent, tables=tables)
+    def load(folder: str | os.PathLike[str], *, imports: bool = True) -> "Run":
+        """Read a saved run, onto the CPU. Nothing is unpickled.
+
+        For its tables alone, `imports=False` leaves out an agent whose network is a user's.
+        """
+        kind, fields = storage.read_run(Path(folder).expanduser(), imports)
+        return pkgutil.resolve_name(KINDS[kind][1])(**fields)
 
     def __repr__(self) -> str:
         env, seed = self.config["env"] or "a custom env", self.config["seed"]
         return f"<Run: {self.algo} on {env}, seed {seed}, {self.steps:,} steps>"
-
-
-def one_row(agent: Agent, obs: Any) -> np.ndarray:
-    """One observation as a batch [1, obs_dim]."""
-    space = agent.observation_space
-    if isinstance(space, spaces.Box) and np.shape(obs) != space.shape:
-        raise UsageError(f"Give one observation of shape {space.shape}, not {np.shape(obs)}.")
-    return flatten_batch(space, [obs])

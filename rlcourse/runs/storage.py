@@ -18,12 +18,15 @@ import torch
 from rlcourse._system.errors import UsageError, first_line
 from rlcourse._system.files import scratch_name, writing_to
 from rlcourse._system.formats import check_format
+from rlcourse._system.imports import check_name, nothing_from
 from rlcourse._system.text import decode
 from rlcourse._system.version import __version__
+from rlcourse.core.named import Named
+from rlcourse.runs import journal
 from rlcourse.runs.tables import Table, from_csv, layout, to_csv
-from rlcourse.runs.weights import rebuild, to_arrays
+from rlcourse.runs.weights import KINDS, rebuild, to_arrays
 
-FORMAT = 1
+FORMAT = 2
 FACTS: dict[str, Any] = {
     "algo": str,
     "config": dict,
@@ -33,6 +36,8 @@ FACTS: dict[str, Any] = {
     "device": str,
     "versions": dict,
     "factory": str | None,
+    "rules": list,
+    "resumes": list,
 }
 _EPISODE_COLUMNS = {"step": "int", "return": "float", "length": "int"}
 
@@ -46,28 +51,34 @@ def check_free(folder: Path) -> None:
     """Refuse a folder that a run could not be saved to. Leaves nothing behind."""
     with writing_to(folder):
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise UsageError(f"{folder} already exists and is not empty. Choose a new folder.")
+            way_out = ", or resume its run" if (folder / "run.json").exists() else ""
+            raise UsageError(f"{folder} already exists and is not empty. Choose a new folder{way_out}.")
         absolute = folder.resolve()
         trial = scratch_name(next(p for p in (absolute, *absolute.parents) if p.exists()) / "run")
         trial.mkdir()
         trial.rmdir()
 
 
+def encode(facts: dict[str, Any], agent: Any, layouts: dict[str, Any]) -> dict[str, bytes]:
+    """The weights' file, and run.json."""
+    weights = safetensors.numpy.save(to_arrays(agent))
+    record = {
+        "format": FORMAT,
+        **{name: fact for name, fact in facts.items() if fact not in (None, [])},
+        "agent": agent.spec,
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        "tables": layouts,
+    }
+    text = json.dumps(record, indent=2) + "\n"
+    return {"weights.safetensors": weights, "run.json": text.encode()}
+
+
 def write_run(folder: Path, facts: dict[str, Any], agent: Any, tables: dict[str, Table]) -> Path:
     check_free(folder)
     if odd := [name for name in tables if not name.isidentifier()]:
         raise UsageError(f"Table name {odd[0]!r} must be letters, digits and underscores.")
-    weights = safetensors.numpy.save(to_arrays(agent))
-    record = {
-        "format": FORMAT,
-        **{name: fact for name, fact in facts.items() if fact is not None},
-        "agent": agent.spec,
-        "weights_sha256": hashlib.sha256(weights).hexdigest(),
-        "tables": {name: layout(table) for name, table in tables.items()},
-    }
     files = {f"{name}.csv": to_csv(table).encode() for name, table in tables.items()}
-    files["weights.safetensors"] = weights
-    files["run.json"] = (json.dumps(record, indent=2) + "\n").encode()
+    files |= encode(facts, agent, {name: layout(table) for name, table in tables.items()})
 
     # A new folder appears whole, by one rename. One that exists may be somebody's working
     # directory or a mount, so it stays and is filled, run.json last.
@@ -88,14 +99,27 @@ def write_run(folder: Path, facts: dict[str, Any], agent: Any, tables: dict[str,
     return folder
 
 
-def read_run(folder: Path) -> tuple[dict[str, Any], Any, dict[str, Table]]:
-    if not (folder / "run.json").is_file():
+def read_run(folder: Path, imports: bool = True) -> tuple[str, dict[str, Any]]:
+    """The kind of its agent, and the fields of a `Run`.
+
+    Without `imports`, the agent is None if its network is a user's.
+    """
+    if not any((place / "run.json").is_file() for place in (folder / journal.NEXT, folder)):
         problem = "holds no run.json" if folder.is_dir() else "is not a folder"
         raise UsageError(f"{folder} {problem}. Give the folder that `rlcourse train` wrote.")
-    with _reading(folder / "run.json") as path:
-        record = json.loads(path.read_bytes())
+    while True:
+        text = journal.read(folder, "run.json")
+        try:
+            return _read(folder, text, imports)
+        except UsageError:
+            if journal.read(folder, "run.json") == text:  # or else it is training, and has saved
+                raise
+
+
+def _read(folder: Path, text: bytes, imports: bool) -> tuple[str, dict[str, Any]]:
+    with _reading(folder / "run.json"):
+        record = {"factory": None, "rules": [], "resumes": []} | json.loads(text)
         check_format(record["format"], FORMAT, folder)
-        record.setdefault("factory", None)
         facts = {name: _typed(record, name, kind) for name, kind in FACTS.items()}
         _typed(facts["config"], "env", str | None)
         _typed(facts["config"], "seed", int)
@@ -105,16 +129,30 @@ def read_run(folder: Path) -> tuple[dict[str, Any], Any, dict[str, Table]]:
         if not all(name.isidentifier() for name in layouts):
             raise ValueError("a table's name is not a plain word")
     with _reading(folder / "weights.safetensors") as path:
-        weights = path.read_bytes()
+        weights = journal.read(folder, path.name)
         if hashlib.sha256(weights).hexdigest() != digest:
             raise ValueError("its checksum is not the one in run.json")
     with _reading(folder / "run.json"):
-        agent = rebuild(record["agent"], safetensors.numpy.load(weights))
-    tables = {}
+        spec, agent = record["agent"], None
+        if spec["kind"] not in KINDS:
+            raise ValueError("its agent is of an unknown kind")
+        if imports and "network" in spec:
+            import_class(Named.of("network", spec["network"]), torch.nn.Module, folder)
+        if imports or "network" not in spec:
+            agent = rebuild(spec, safetensors.numpy.load(weights))
+    tables, growing = {}, facts["stopped"] == "running"
     for name, expected in layouts.items():
         with _reading(folder / f"{name}.csv") as path:
-            tables[name] = from_csv(decode(path.read_bytes(), path), expected)
-    return facts, agent, tables
+            tables[name] = from_csv(decode(journal.read(folder, path.name), path), expected, growing)
+    places = {"_folder": folder, "_checkpoint": record.get("checkpoint")}
+    return spec["kind"], facts | places | {"agent": agent, "tables": tables}
+
+
+def import_class(named: Named, base: type, folder: Path) -> None:
+    """Import a class that the run in `folder` names, if that is safe."""
+    check_name(named.name.partition(":")[0], folder)
+    with nothing_from(folder):
+        named.find(base)
 
 
 def _typed(record: dict[str, Any], name: str, kind: Any) -> Any:

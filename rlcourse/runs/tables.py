@@ -19,6 +19,15 @@ def to_table(rows: Sequence[Mapping[str, Any]]) -> Table:
     return {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
 
 
+def joined(first: Table, second: Table) -> Table:
+    """The rows of one after those of the other. A column that one lacks has gaps."""
+    parts = [(table, layout(table)["rows"]) for table in (first, second) if table]
+    return {
+        name: np.concatenate([table.get(name, np.full(rows, np.nan)) for table, rows in parts])
+        for name in first | second
+    }
+
+
 def select(table: Table, rows: np.ndarray) -> Table:
     return {name: column[rows] for name, column in table.items()}
 
@@ -50,12 +59,16 @@ def to_csv(table: Table) -> str:
     return out.getvalue()
 
 
-def from_csv(text: str, expected: dict[str, Any]) -> Table:
-    """The inverse of `to_csv`, also after a spreadsheet saved the file again."""
+def from_csv(text: str, expected: dict[str, Any], growing: bool = False) -> Table:
+    """The inverse of `to_csv`, also after a spreadsheet saved the file again.
+
+    A file that is `growing` may have rows, or half of one, past those that are expected.
+    """
     delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     header, *rows = [row for row in reader if any(cell.strip() for cell in row)] or [[]]
     position = {name.strip().lower(): i for i, name in enumerate(header)}
+    rows = rows[: expected["rows"]] if growing else rows
     if len(rows) != expected["rows"]:
         raise ValueError(f"it has {len(rows)} rows, not {expected['rows']}")
     if any(len(row) != len(header) for row in rows):

@@ -1,42 +1,47 @@
 """The bookkeeping around a training loop, so that an algorithm's file holds only the algorithm."""
 
 import contextlib
-import dataclasses
-import math
 import statistics
+import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-import numpy as np
-import torch
 from gymnasium import Space
 from torch import Tensor, nn
 
-from rlcourse._system.errors import NonFiniteError, UsageError, WorkerError
+from rlcourse._system.errors import NonFiniteError, UsageError
 from rlcourse._system.interrupts import carry
 from rlcourse._system.progress import progress_bar
 from rlcourse.core.devices import pick_device, private_torch_state
-from rlcourse.core.settings import Settings
+from rlcourse.core.events import Progress
+from rlcourse.core.settings import EnvSource, Settings
 from rlcourse.core.spaces import action_kind
 from rlcourse.envs.make import make_envs
+from rlcourse.envs.recipes import env_source
 from rlcourse.runs.evaluation import evaluate
 from rlcourse.runs.factories import describe_factory
+from rlcourse.runs.folder import RunFolder, SaveError
+from rlcourse.runs.last_good import LastGood
+from rlcourse.runs.log import Log, Scalars, not_finite
+from rlcourse.runs.options import take_options
 from rlcourse.runs.run import Run
-from rlcourse.runs.scores import Score
-from rlcourse.runs.tables import to_table
+from rlcourse.runs.scores import Score, score_text
+from rlcourse.runs.state import TorchRandom
+from rlcourse.runs.storage import library_versions
+from rlcourse.runs.tensorboard import TensorBoard
+from rlcourse.runs.weights import take_weights
 
 POOLED_STEPS = 50
-Scalars = Mapping[str, Tensor | float]
 Learner = TypeVar("Learner", bound=nn.Module)
 
 
 class Training(Generic[Learner]):
-    """Seeds, envs, a new agent, the progress bar, the log, and when to stop.
+    """Seeds, envs, a new agent, the progress bar, the log, the run's folder, and when to stop.
 
-    Use it as a context manager. A KeyboardInterrupt or a WorkerError passes through, and takes
-    the run so far with it, as its `run`.
+    Use it as a context manager. An exception passes through, and takes the run so far with it,
+    as its `run`.
     The agent is of the class `kind`, which gets `options` as well as the common settings.
     `vectorize` allows an env's native vector form, for a loop that leaves out its reset steps.
     Teams and navigation have subclasses, with their own envs and evaluation.
@@ -54,28 +59,34 @@ class Training(Generic[Learner]):
         vectorize: bool = False,
         **options: Any,
     ) -> None:
-        self._kind, self.vectorize, self._options = kind, vectorize, options
-        self._pending: list[tuple[int, Scalars]] = []
-        self._records: dict[str, list[dict[str, float]]] = {}
+        self._kind, self.vectorize, self._kind_options = kind, vectorize, options
         self._algo, self.config, self._progress = algo, config, progress
-        self._updates: list[dict[str, float]] = []
-        self._seconds = 0.0
-        self._stopped = "steps"
+        self._seconds, self._stopped, self._resumes = 0.0, "running", list[dict[str, Any]]()
         self._factory: str | None = None
+        self._folder: RunFolder | None = None
+        self._told = 0, 0  # the episodes and the updates of which observers have heard
 
     @staticmethod
-    def make_envs(config: Settings, seed: int | list[int], vectorize: bool = False) -> Any:
+    def env_source(config: Settings) -> EnvSource:
+        return env_source(config.env, vars(config))
+
+    @classmethod
+    def make_envs(cls, config: Settings, seed: int | list[int], vectorize: bool = False) -> Any:
         """The envs that one process trains on."""
-        return make_envs(config.env, config.envs_each, seed, vectorize=vectorize)
+        source, masks = cls.env_source(config), config.action_masks
+        return make_envs(source, config.envs_each, seed, vectorize=vectorize, masks=masks)
 
     @staticmethod
     def action_spaces(envs: Any) -> list[Space]:
         return [envs.action_space]
 
     @classmethod
-    def checked_envs(cls, algo: str, config: Settings, vectorize: bool = False) -> Any:
-        """The run's envs, if the algorithm can act in them."""
-        envs = cls.make_envs(config, config.seed, vectorize)
+    def checked_envs(
+        cls, algo: str, config: Settings, vectorize: bool = False, step: int = 0
+    ) -> Any:
+        """The run's envs, if the algorithm can act in them. A run that resumes gets new episodes."""
+        envs = cls.make_envs(config, [config.seed, 6, step] if step else config.seed, vectorize)
+        envs.steps = step
         with contextlib.ExitStack() as on_error:
             on_error.callback(envs.close)
             for space in cls.action_spaces(envs):
@@ -85,75 +96,120 @@ class Training(Generic[Learner]):
 
     def evaluate(self) -> Score:
         agent: Any = self.agent
-        return evaluate(agent, self.config.env, seed=self.config.seed)
+        return evaluate(agent, self.env_source(self.config), seed=self.config.seed)
 
     def episode_columns(self) -> list[str]:
         """The names of the numbers in each of `envs.episodes`."""
         return ["step", "return", "length"]
 
     def __enter__(self) -> Self:
-        config, device = self.config, pick_device(self.config.device)
-        self._device = device
+        config, device, options = self.config, pick_device(self.config.device), take_options()
+        self._device, self._options, self._observers = device, options, list(options.observers)
+        step = options.resumed.steps if options.resumed else 0
         with contextlib.ExitStack() as stack:
+            if options.folder:
+                self._folder = RunFolder(options.folder, options, device)
+                stack.enter_context(self._folder.held())
+                if options.tensorboard:
+                    board = TensorBoard(options.folder / "tensorboard", step)
+                    self._observers.append(stack.enter_context(contextlib.closing(board)))
             stack.enter_context(private_torch_state(config.seed, device))
-            self.envs = self.checked_envs(self._algo, config, self.vectorize)
+            self.envs = self.checked_envs(self._algo, config, self.vectorize, step)
             stack.callback(self.envs.close)
             if callable(config.env):
                 self._factory = describe_factory(config.env, self.envs.envs[0])
-            spaces = self.envs.observation_space, self.envs.action_space
-            common = config.hidden, config.normalize_obs, config.value_scale
-            self.agent = self._kind(*spaces, *common, **self._options)
-            self.agent.to(device)
+            self.agent = self._new_agent().to(device)
+            self._log = Log(self.envs, self.episode_columns(), device, self._earlier_tables())
+            self._last_good = LastGood(self.agent, step)
+            counts = {"initial": min(step, config.steps), "total": config.steps}
+            looks = {"unit": "step", "unit_scale": True, "delay": 0.5}
             self._bar = stack.enter_context(
-                progress_bar(
-                    self._progress,
-                    desc=f"{self._algo} on {device}",
-                    total=config.steps,
-                    unit="step",
-                    unit_scale=True,
-                    delay=0.5,
-                )
+                progress_bar(self._progress, desc=f"{self._algo} on {device}", **counts, **looks)
             )
             self._cleanup = stack.pop_all()
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self._cleanup.close()
-        if isinstance(error, KeyboardInterrupt):
-            self._stopped = "interrupted"
-            run = self.run()
-            carry(error, "run", run, f"The {run.algo} run stopped at step {run.steps:,}.")
-            return
-        self._flush()  # a NaN in here would be the cause of whatever an env then raised
-        if isinstance(error, WorkerError):
-            self._stopped = "failed"
-            error.run = self.run()
+    def _new_agent(self) -> Learner:
+        config, envs, resumed = self.config, self.envs, self._options.resumed
+        extras = {"network": config.network, "masks": getattr(envs, "masks", False)}
+        agent = self._kind(
+            *(envs.observation_space, envs.action_space),
+            *(config.hidden, config.normalize_obs, config.value_scale),
+            **self._kind_options | {name: value for name, value in extras.items() if value},
+        )
+        if source := resumed or (config.init_from and Run.load(config.init_from)):
+            take_weights(agent, source.agent, source._folder, same_actions=source is resumed)
+        return agent
+
+    def _earlier_tables(self) -> dict[str, Any]:
+        if not (resumed := self._options.resumed):
+            return {}
+        self._seconds, self._resumes = resumed.train_seconds, list(resumed.resumes)
+        # An instrument counts from its own start, so its old table stays apart.
+        again = {name: f"{name}_to_{resumed.steps}" for name in self._options.instruments}
+        return {again.get(name, name): table for name, table in resumed.tables.items()}
+
+    def keep(self, *things: Any, **by_name: Any) -> None:
+        """Name what the loop carries from one update to the next, besides the agent.
+
+        Checkpoints then hold these, and a run that resumes has them filled in now.
+        """
+        if self._folder:
+            self._folder.checkpoints.keep(*things, **by_name)
 
     def updates(self) -> Iterator[float]:
         """Yield once an update until training is over: the share of steps left, from 1 to 0."""
-        config, next_evaluation = self.config, self.config.eval_every
+        config, next_evaluation = self.config, self.envs.steps + self.config.eval_every
+        self._begin()
         while self.envs.steps < config.steps:
             start = time.perf_counter()
             yield 1 - self.envs.steps / config.steps
-            self._seconds += time.perf_counter() - start
+            self._seconds += (seconds := time.perf_counter() - start)
 
-            if not self._bar.disable:
-                self._show_progress()
-            if config.until is not None and self.envs.steps >= next_evaluation:
-                next_evaluation = self.envs.steps + config.eval_every
-                if self.evaluate().mean >= config.until:
-                    self._stopped = "until"
-                    return
+            score = None
+            if config.eval_every and self.envs.steps >= next_evaluation:
+                next_evaluation, score = self.envs.steps + config.eval_every, self.evaluate()
+                figures = {"return": score.mean, "low": score.low, "high": score.high}
+                self._log.record("evaluations", figures)
+            self._report(score)
+            if score and config.until is not None and score.mean >= config.until:
+                self._stopped = "until"
+                return
+            if self._folder and self._folder.is_due(seconds) and self._last_good.is_finite():
+                self._save()
+        self._stopped = "steps"
 
-    def _show_progress(self) -> None:
-        if recent := [episode[1] for episode in self.envs.episodes[-20:]]:
-            self._bar.set_postfix_str(f"return {sum(recent) / len(recent):.1f}", refresh=False)
-        self._bar.update(min(self.envs.steps, self.config.steps) - self._bar.n)
+    def _begin(self) -> None:
+        if self.config.eval_every:
+            self._log.rows["evaluations"] = []
+        self.keep(TorchRandom(self._device))
+        if self._folder and self._options.resumed:
+            checkpoints, step = self._folder.checkpoints, self.envs.steps
+            parts = ["weights", "normaliser", *checkpoints.restored.values()]
+            self._resumes.append({"step": step, "restored": parts})
+            words = f"Resuming at step {step:,}, with its {', '.join(parts)}."
+            if not checkpoints.record:
+                words += " It has no checkpoint, so all else starts anew."
+            elif checkpoints.record["step"] != step:
+                words += f" All but the first two are from step {checkpoints.record['step']:,}."
+            if self._progress:
+                print(words, file=sys.stderr)
+        self._save()
+
+    def _report(self, score: Score | None) -> None:
+        episodes, updates = self.envs.episodes, self._log.rows["updates"]
+        if not self._bar.disable:
+            if recent := [episode[1] for episode in episodes[-20:]]:
+                text = f"return {score_text(statistics.fmean(recent))}"
+                self._bar.set_postfix_str(text, refresh=False)
+            self._bar.update(min(self.envs.steps, self.config.steps) - self._bar.n)
+        if self._observers and (score or self._told != (len(episodes), len(updates))):
+            returns = [episode[1] for episode in episodes[self._told[0] :]]
+            row = updates[-1] if len(updates) > self._told[1] else {}
+            losses = {name: value for name, value in row.items() if name != "step"}
+            self._told = len(episodes), len(updates)
+            for observe in self._observers:
+                observe(Progress(self.envs.steps, returns, losses, score.mean if score else None))
 
     def log(self, *steps: Scalars) -> None:
         """Record an update: the mean, over its gradient steps, of each named scalar.
@@ -162,7 +218,7 @@ class Training(Generic[Learner]):
         only inherit the fault.
         """
         for step in steps:
-            self._keep(step)
+            self._log.keep(step)
         self._flush()
 
     def log_step(self, **scalars: Tensor) -> None:
@@ -170,67 +226,84 @@ class Training(Generic[Learner]):
 
         A batch of values counts as its mean.
         """
-        self._keep(scalars)
-        if len(self._pending) >= POOLED_STEPS:
+        self._log.keep(scalars)
+        if len(self._log.pending) >= POOLED_STEPS:
             self._flush()
 
     def record(self, table: str, **row: float) -> None:
         """Add a row, at the present step, to a table of the algorithm's own."""
-        self._records.setdefault(table, []).append({"step": self.envs.steps, **row})
-
-    def _keep(self, scalars: Scalars) -> None:
-        """Tensors stay where they are, since reading each would wait for a GPU."""
-        kept = {k: x.detach().mean() if isinstance(x, Tensor) else x for k, x in scalars.items()}
-        self._pending.append((self.envs.steps, kept))
+        self._log.record(table, row)
 
     def _flush(self) -> None:
-        """One transfer from the device, for all that is pending."""
-        entries = [(step, *item) for step, scalars in self._pending for item in scalars.items()]
-        self._pending = []
-        if not entries:
+        if self._log.flush():
+            self._last_good.passed(self.envs.steps)
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        with self._cleanup:
+            try:
+                if isinstance(error, Exception | None):
+                    self._flush()  # a NaN in here would be the cause of whatever an env then raised
+                if error is None and not self._last_good.is_finite():
+                    raise not_finite(self.envs.steps, "a weight is not finite")
+                if error is None:
+                    self._save()
+            except (NonFiniteError, SaveError, KeyboardInterrupt, SystemExit) as cause:
+                self._stop(cause)
+                raise
+            if error is not None:
+                self._stop(error)
+
+    def _stop(self, error: BaseException) -> None:
+        """Keep what was learned, whatever it was that ended training."""
+        folder = self._folder
+        self._stopped = "failed" if isinstance(error, Exception) else "interrupted"
+        ruined = isinstance(error, NonFiniteError) or not self._last_good.is_finite()
+        weights = f", with the weights of step {self._last_good.restore():,}" if ruined else ""
+        self._stopped = "non-finite" if ruined else self._stopped
+        run = vars(error)["run"] = self.run()
+        if isinstance(error, KeyboardInterrupt):
+            carry(error, "run", run, f"The {run.algo} run stopped at step {run.steps:,}.")
+        if not (folder and folder.has_saved) or isinstance(error, SaveError):
             return
-        on_device = [x.to(self._device) for _, _, x in entries if isinstance(x, Tensor)]
-        fetched = iter(torch.stack(on_device).tolist() if on_device else ())
-        columns: dict[str, list[float]] = {}
-        for step, name, x in entries:
-            value = next(fetched) if isinstance(x, Tensor) else x
-            if not math.isfinite(value):
-                raise NonFiniteError(
-                    f"Training stopped at step {step}: {name} is {value}. Check the update rules, "
-                    "or take smaller steps."
-                )
-            columns.setdefault(name, []).append(value)
-        means = {name: statistics.fmean(column) for name, column in columns.items()}
-        self._updates.append({"step": entries[-1][0], **means})
+        if isinstance(error, UsageError) and not self._log.rows["updates"]:
+            folder.discard()
+        if folder.holds_run:
+            try:
+                self._save(with_state=not ruined)
+                error.add_note(f"The run so far is saved in {folder.path}{weights}.")
+            except SaveError as second:
+                error.add_note(str(second))
+
+    def _save(self, with_state: bool = True) -> None:
+        if self._folder:
+            self._folder.save(self._facts(), self.agent, self._log, with_state)
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "algo": self._algo,
+            "config": self.config.stored(),
+            "steps": self.envs.steps,
+            "train_seconds": self._seconds,
+            "stopped": self._stopped,
+            "device": str(self.agent.device),
+            "versions": library_versions(),
+            "factory": self._factory,
+            "rules": list(self._options.rules),
+            "resumes": self._resumes,
+        }
 
     def run(self) -> Run:
         """The record of everything so far."""
-        config = self.config
-        settings: dict[str, Any] = {
-            f.name: getattr(config, f.name) for f in dataclasses.fields(config)
-        }
-        settings["env"] = config.env if isinstance(config.env, str) else None
-        # As JSON gives them back.
-        settings |= {name: list(x) for name, x in settings.items() if isinstance(x, tuple)}
-        names = self.episode_columns()
-        episodes = dict(zip(names, np.reshape(self.envs.episodes, (-1, len(names))).T, strict=True))
-        episodes |= {name: episodes[name].astype(int) for name in ("step", "length")}
-        # A quantity can miss a row: an actor that waits its turn, or an agent that was absent.
-        blank = {name: math.nan for row in self._updates for name in row}
-        rows = {"updates": [blank | row for row in self._updates], **self._records}
         self.agent.zero_grad()
-        return self.RUN(
-            algo=self._algo,
-            config=settings,
-            agent=self.agent,
-            tables={"episodes": episodes, **{name: to_table(r) for name, r in rows.items()}},
-            steps=self.envs.steps,
-            train_seconds=self._seconds,
-            stopped=self._stopped,
-            device=str(self.agent.device),
-            factory=self._factory,
-            _env=config.env,
-        )
+        tables = {name: self._log.whole(name) for name in self._log.names}
+        for name, table_of in self._options.instruments.items():
+            tables |= {name: table} if (table := table_of()) else {}
+        return self.RUN(**self._facts(), agent=self.agent, tables=tables, _config=self.config)
 
 
 def _check_actions(algo: str, config: Settings, space: Space) -> None:

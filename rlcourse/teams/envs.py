@@ -7,16 +7,20 @@ import gymnasium as gym
 
 from rlcourse._system.errors import UsageError, first_line, unknown
 from rlcourse._system.extras import install_command
+from rlcourse.core.named import from_json
 from rlcourse.core.settings import EnvSource
 from rlcourse.envs.games import MatrixGame
 from rlcourse.envs.ids import CLIMBING_GAME, team_id
+from rlcourse.envs.recipes import Recipe
 
 _ALONE = "iql and maddpg need a PettingZoo parallel env. For one agent, use dqn, td3, sac or ppo."
 
 
 def make_team_env(source: EnvSource, *, render: bool = False) -> Any:
     """A new env. With `render`, an id's env draws RGB frames."""
-    env = _from_id(team_id(source), render) if isinstance(source, str) else source()
+    recipe = Recipe.of(source)
+    options = from_json(recipe.arguments) | ({"render_mode": "rgb_array"} if render else {})
+    env = _from_id(team_id(recipe.env), options) if isinstance(recipe.env, str) else recipe.env()
     if isinstance(env, gym.Env):
         raise UsageError(f"This is a Gymnasium env, and {_ALONE}")
     if hasattr(env, "agent_iter"):
@@ -28,15 +32,16 @@ def make_team_env(source: EnvSource, *, render: bool = False) -> Any:
     return env
 
 
-def _from_id(name: str, render: bool) -> Any:
+def _from_id(name: str, options: dict[str, Any]) -> Any:
     if name == CLIMBING_GAME:
+        if options.keys() - {"render_mode"}:
+            raise UsageError(f"{name} takes no env_kwargs. Leave them out.")
         return MatrixGame()
     if name in gym.registry:
         raise UsageError(f"{name} is a Gymnasium env, and {_ALONE}")
     module, _, env_id = name.removesuffix("+continuous").rpartition(":")
-    options: dict[str, Any] = {"continuous_actions": True} if name.endswith("+continuous") else {}
-    if render:
-        options["render_mode"] = "rgb_array"
+    if name.endswith("+continuous"):
+        options["continuous_actions"] = True
     try:
         import mpe2  # noqa: F401  (registers its tasks)
         import pettingzoo

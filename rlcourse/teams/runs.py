@@ -1,7 +1,7 @@
 """Training, scoring and asking a team. Its envs and its answers go by agent."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,10 +10,13 @@ import torch
 from gymnasium import Space
 
 from rlcourse._system.errors import UsageError, unknown
+from rlcourse.core.agent import Memory
 from rlcourse.core.settings import EnvSource, Settings
 from rlcourse.envs.make import FALLBACK_TIME_LIMIT
 from rlcourse.runs.evaluation import EPISODES, check_fit
-from rlcourse.runs.run import Run, one_row
+from rlcourse.runs.observations import rows_of
+from rlcourse.runs.policy import TeamPolicy
+from rlcourse.runs.run import Run
 from rlcourse.runs.scores import Score
 from rlcourse.runs.training import Learner, Training
 from rlcourse.teams.agents import Team
@@ -36,37 +39,52 @@ class TeamRun(Run):
     agent: Team
     make_env = staticmethod(make_team_env)
 
-    def act(self, obs: Any) -> dict[Any, Any]:
-        places, flat = _team_rows(self.agent, obs)
-        actions = self.agent.act(flat)
-        return {name: actions[k][0] for name, k in places.items()}
+    def act(
+        self, obs: Any, *, mask: Any = None, memory: Memory | None = None, sample: bool = False
+    ) -> dict[Any, Any]:
+        actions = {}
+        for name, k in _places(self.agent, obs).items():
+            rows, batch = rows_of(self.agent.agents[k], obs[name], mask)
+            chosen = self.agent.agents[k].act(rows, memory, sample)
+            actions[name] = chosen if batch else chosen[0]
+        return actions
 
     @torch.no_grad()
-    def value(self, obs: Any) -> dict[Any, float]:
+    def value(self, obs: Any, *, mask: Any = None, memory: Memory | None = None) -> dict[Any, float]:
         team = self.agent
-        places, flat = _team_rows(team, obs)
+        places, flat = _places(team, obs), [np.zeros((1, a.obs_dim)) for a in team.agents]
+        for name, k in places.items():
+            flat[k], batch = rows_of(team.agents[k], obs[name], mask)
+            if batch:
+                raise UsageError("A team's value takes one observation for each agent.")
         present = [[k in places.values()] for k in range(len(flat))]
         seen = [agent.prepare(row) for agent, row in zip(team.agents, flat, strict=True)]
         values = team.values(seen, torch.tensor(present, device=team.device))
         return {name: values[k].item() for name, k in places.items()}
 
-    def _evaluate(self, env: EnvSource | None, episodes: int | None, seed: int) -> Score:
-        return evaluate(self.agent, env or self.env, episodes, seed)
+    def policy(self) -> torch.nn.Module:
+        return TeamPolicy(dict(zip(self.agent.names, self.agent.agents, strict=True)))
+
+    def _evaluate(self, env: EnvSource, episodes: int | None, seed: int) -> Score:
+        return evaluate(self.agent, env, episodes, seed)
 
     def check_fit(self, env: Any) -> None:
         _check_fit(self.agent, env)
 
-    def play(self, env: Any, obs: Any) -> tuple[Any, float, bool]:
-        obs, rewards, *_ = env.step(self.act({name: obs[name] for name in env.agents}))
-        return obs, float(sum(rewards.values())) / len(env.possible_agents), not env.agents
+    def play(self, env: Any, seed: int) -> Iterator[float]:
+        obs, _ = env.reset(seed=seed)
+        yield 0.0
+        while env.agents:
+            obs, rewards, *_ = env.step(self.act({name: obs[name] for name in env.agents}))
+            yield float(sum(rewards.values())) / len(env.possible_agents)
 
 
 class TeamTraining(Training[Learner]):
     RUN = TeamRun
 
-    @staticmethod
-    def make_envs(config: Settings, seed: int | list[int], vectorize: bool = False) -> TeamBatch:
-        return _batch(config.env, config.num_envs, seed)
+    @classmethod
+    def make_envs(cls, config: Settings, seed: int | list[int], vectorize: bool = False) -> TeamBatch:
+        return _batch(cls.env_source(config), config.num_envs, seed)
 
     @staticmethod
     def action_spaces(envs: Any) -> list[Space]:
@@ -74,7 +92,7 @@ class TeamTraining(Training[Learner]):
 
     def evaluate(self) -> Score:
         agent: Any = self.agent
-        return evaluate(agent, self.config.env, seed=self.config.seed)
+        return evaluate(agent, self.env_source(self.config), seed=self.config.seed)
 
     def episode_columns(self) -> list[str]:
         return super().episode_columns() + [f"return_{k}" for k in range(len(self.envs.names))]
@@ -92,15 +110,12 @@ def _check_fit(team: Team, env: Any) -> None:
         check_fit(agent, SimpleNamespace(observation_space=seen, action_space=done))
 
 
-def _team_rows(team: Team, obs: Any) -> tuple[dict[Any, int], list[np.ndarray]]:
-    """Each given agent's place in the team, and a row [1, obs_dim] for every member."""
+def _places(team: Team, obs: Any) -> dict[Any, int]:
+    """Each given agent's place in the team."""
     if not isinstance(obs, Mapping):
         raise UsageError(f"Give a dict of observations by agent, not {type(obs).__name__}.")
     # PettingZoo lets an env add keys that are no agents.
     places = {name: team.names.index(str(name)) for name in obs if str(name) in team.names}
     if obs and not places:
         raise unknown("agent", str(next(iter(obs))), team.names)
-    rows = [np.zeros((1, agent.obs_dim), np.float32) for agent in team.agents]
-    for name, k in places.items():
-        rows[k] = one_row(team.agents[k], obs[name])
-    return places, rows
+    return places

@@ -17,8 +17,10 @@ class TeamSettings(ReplaySettings):
     ENVS = "team"
 
     env: EnvSource = TEAM_ENV
+    action_masks: bool = setting(False, "Not for teams.")
 
     def __post_init__(self) -> None:
         if isinstance(self.env, str):
             object.__setattr__(self, "env", team_id(self.env))
         super().__post_init__()
+        self.refuse("teams", "wrappers", "network", "action_masks")

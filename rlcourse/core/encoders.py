@@ -1,0 +1,61 @@
+"""What looks at an observation before the `hidden` layers: convolutions, or the user's network."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor, nn
+
+from rlcourse._system.errors import UsageError
+from rlcourse.core.named import Named
+
+# Makes a module that turns the first `inputs` numbers of each row into `features` numbers.
+Encoder = Callable[[], Any]
+
+
+def front(sizes: list[int], encoder: Encoder | None) -> tuple[list[nn.Module], list[int]]:
+    """The layers that go before linear ones of these `sizes`, and the sizes that then fit."""
+    if encoder is None:
+        return [], sizes
+    net = encoder()
+    return [net], [sizes[0] - net.inputs + net.features, *sizes[1:]]
+
+
+class OwnNetwork(nn.Module):
+    """The user's `Network(observation_space)`, which maps a batch of observations to [B, F]."""
+
+    def __init__(self, network: Named, space: Space) -> None:
+        super().__init__()
+        self.space, self.inputs = space, spaces.flatdim(space)
+        self.own = network.make(nn.Module, space)
+        self.eval()
+        with torch.no_grad():
+            out = self.own(unflatten(space, torch.zeros(2, self.inputs)))
+        if not (isinstance(out, Tensor) and out.dim() == 2 and len(out) == 2):
+            gave = list(out.shape) if isinstance(out, Tensor) else f"a {type(out).__name__}"
+            raise UsageError(
+                f"{network.name} must return features [B, F]. For B = 2 it gave {gave}."
+            )
+        self.features = out.shape[1]
+
+    def train(self, mode: bool = True) -> Self:
+        """Live dropout or batch norm would give one state two policies, and spoil every ratio."""
+        return super().train(False)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """[..., inputs + extra] -> [..., features + extra]. An action or a mask is an extra."""
+        rows = inputs[..., : self.inputs].reshape(-1, self.inputs)
+        features = self.own(unflatten(self.space, rows)).reshape(*inputs.shape[:-1], self.features)
+        return torch.cat([features, inputs[..., self.inputs :]], dim=-1)
+
+
+def unflatten(space: Space, rows: Tensor) -> Any:
+    """Flat rows [B, flatdim] in the shape of `space`. Discrete parts stay one-hot."""
+    if isinstance(space, spaces.Box):
+        return rows.reshape(-1, *space.shape)
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return rows
+    parts = list(space.values() if isinstance(space, spaces.Dict) else space)
+    shaped = map(unflatten, parts, rows.split([spaces.flatdim(part) for part in parts], dim=1))
+    return dict(zip(space, shaped, strict=True)) if isinstance(space, spaces.Dict) else (*shaped,)

@@ -1,0 +1,31 @@
+"""A run's progress as TensorBoard's event files."""
+
+import statistics
+from pathlib import Path
+
+from rlcourse._system.extras import need
+from rlcourse.core.events import Progress
+
+
+class TensorBoard:
+    """An observer. A resumed run begins at `step`, and hides what a killed one wrote past it."""
+
+    def __init__(self, folder: Path, step: int) -> None:
+        need("tensorboard", "TensorBoard's event files")
+        from torch.utils.tensorboard import SummaryWriter
+
+        self._writer = SummaryWriter(folder, purge_step=step + 1 if step else None, flush_secs=5)
+
+    def __call__(self, event: object) -> None:
+        if not isinstance(event, Progress):
+            return
+        scalars = {f"updates/{name}": value for name, value in event.losses.items()}
+        if event.returns:
+            scalars["episodes/return"] = statistics.fmean(event.returns)
+        if event.evaluation is not None:
+            scalars["evaluations/return"] = event.evaluation
+        for name, value in scalars.items():
+            self._writer.add_scalar(name, value, event.step)
+
+    def close(self) -> None:
+        self._writer.close()
