@@ -5,6 +5,7 @@ import io
 import itertools
 from collections import deque
 from collections.abc import (
+    Callable,
     ItemsView,
     Iterable,
     Iterator,
@@ -24,6 +25,7 @@ from torch.nn.parameter import UninitializedBuffer, UninitializedParameter
 from rlcourse._system.errors import UsageError
 
 Array = torch.Tensor | np.ndarray | np.generic
+Seen = Callable[[str, Iterable[object]], None]  # told an array's path, and the objects along it
 
 MAX_PARTS = 500_000
 MAX_DEPTH = 200
@@ -31,10 +33,10 @@ MAX_DEPTH = 200
 _TORCH_BOOKKEEPING = set(vars(nn.Module()))  # every module has these
 
 
-def named_arrays(thing: object, root: str = "") -> dict[str, Array]:
+def named_arrays(thing: object, root: str = "", seen: Seen | None = None) -> dict[str, Array]:
     """Every array in `thing` by its path, each followed by its `.grad` if it has one."""
     found: dict[str, Array] = {}
-    for path, leaf in walk(thing, root).items():
+    for path, leaf in walk(thing, root, seen=seen).items():
         if not isinstance(leaf, Array) or isinstance(
             leaf, UninitializedParameter | UninitializedBuffer
         ):
@@ -46,7 +48,9 @@ def named_arrays(thing: object, root: str = "") -> dict[str, Array]:
     return found
 
 
-def walk(thing: object, root: str = "", *, numbers: bool = False) -> dict[str, Any]:
+def walk(
+    thing: object, root: str = "", *, numbers: bool = False, seen: Seen | None = None
+) -> dict[str, Any]:
     """Every array in `thing` by its path; with `numbers`, Python numbers and None too."""
     if inspect.isroutine(thing) or inspect.isclass(thing):
         name = getattr(thing, "__name__", "it")
@@ -69,6 +73,8 @@ def walk(thing: object, root: str = "", *, numbers: bool = False) -> dict[str, A
             raise _too_big()
         if isinstance(item, Array) and item.dtype != object:
             found[path.lstrip(".")] = item
+            if seen:
+                seen(path.lstrip("."), above.values())
         elif id(item) in above or id(item) in cyclic:
             cyclic.update(above)
         else:

@@ -4,6 +4,7 @@ import itertools
 from collections import deque, namedtuple
 from types import SimpleNamespace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -217,3 +218,25 @@ def test_it_is_a_list_that_prints_a_verdict():
     assert "<table>" in found._repr_html_()
     assert str(find_aliases(x, x.copy())).startswith("Fine")
     assert str(find_aliases(x, None)).startswith("Not checked")
+
+
+def test_constants_are_no_pair_but_a_state_that_starts_as_one_is():
+    space = gym.spaces.Dict(x=gym.spaces.Box(0, 1, (3,)), n=gym.spaces.MultiDiscrete([2, 3]))
+    table = np.arange(4.0)
+    table.flags.writeable = False
+    one, other = ({"space": space, "table": table[:]} for _ in range(2))
+    assert find_aliases(one, other) == [] and find_aliases([one, other]) == []
+
+    one["state"] = space["x"].low  # `state += move` would move the bound
+    assert [alias.a for alias in find_aliases(one, other)] == ["a['state']"]
+    assert [alias.b for alias in find_aliases([other, one])] == ["a[1]['state']"]
+    view = np.broadcast_to(np.zeros(3), (2, 3))  # read-only, but its base is not
+    assert len(find_aliases([view, view])) == 1
+
+
+def test_an_optimizer_holds_its_weights_on_purpose():
+    model = torch.nn.Linear(3, 1)
+    model(torch.ones(3)).backward()
+    optimizer = torch.optim.SGD(model.parameters())
+    assert find_aliases([optimizer, model]) == []
+    assert len(find_aliases([optimizer, model, model])) == len(find_aliases(optimizer, model)) == 4

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from rlcourse.debug.aliasing.intent import Parts
 from rlcourse.debug.aliasing.memory import Alias, shared
-from rlcourse.debug.arrays import named_arrays
 from rlcourse.debug.report import Report
 
 MAX_ROWS = 20
@@ -49,10 +49,16 @@ def find_aliases(a: object, b: object = ...) -> Aliases:
     Both may be tensors, NumPy arrays, modules, optimizers or anything that holds them. No
     values are read, so GPU tensors stay where they are. Every part that shares memory is
     named, but repeats of one array are paired only with the first occurrence of their partner.
+    Two constants, such as a space's bounds, are no pair. Nor, within one argument, are a weight
+    and its optimizer's reference to it.
 
     Returns:
         A list of records with the paths `.a` and `.b`, empty if nothing is shared.
     """
-    left = named_arrays(a, "a")
-    right = None if b is ... else named_arrays(b, "b")
-    return Aliases(shared(left, right), checked=bool(left) and right != {})
+    sides = [Parts(a, "a")] if b is ... else [Parts(a, "a"), Parts(b, "b")]
+    left, right = sides[0], sides[-1]
+    found = shared(left.without_references()) if b is ... else shared(left.arrays, right.arrays)
+    return Aliases(
+        (x for x in found if not (left.is_constant(x.a) and right.is_constant(x.b))),
+        checked=bool(left.arrays and right.arrays),
+    )
