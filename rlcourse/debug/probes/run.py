@@ -9,6 +9,7 @@ from typing import Any
 
 from rlcourse._system.errors import UsageError, unknown
 from rlcourse.debug.agents import act_and_value, one_number
+from rlcourse.debug.probes.autoreset import blame_the_ending
 from rlcourse.debug.probes.verdict import as_text, diagnose, explain
 from rlcourse.debug.report import Finding, Report
 from rlcourse.envs.probes import PROBES, Probe, ProbeEnv, best_action, observation
@@ -43,20 +44,24 @@ def run_probes(
     rows: list[dict[str, object]] = []
     findings: list[Finding] = []
     has_critic = True
+    answer = functools.partial(_answer, train, continuous, team)
     for probe in PROBES:
         expected = probe.values or tuple(best_action(room, continuous) for room in probe.starts)
         got, result = None, "skipped" if probe.name in skip else "not reached"
         if probe.name not in skip and not findings:
             for attempt in (seed, seed + 1):
                 if has_critic or not probe.values:
-                    got = _answer(probe, train, continuous, team, attempt)
+                    got = answer(probe, attempt)
                     has_critic = has_critic and got is not None
                 kind = None if got is None else diagnose(probe, got, continuous)
                 if kind is None:
                     break
             result = "no critic" if got is None else "FAILED" if kind else "passed"
             if kind and got is not None:
-                findings.append(explain(kind, probe, expected, got))
+                cause = None
+                if probe.name == "value":
+                    cause = blame_the_ending(probe, got[0], answer, seed)
+                findings.append(cause or explain(kind, probe, expected, got))
         row = {"probe": probe.name, "asks for": "values" if probe.values else "actions"}
         rows.append(
             row | {"expected": as_text(expected), "got": got and as_text(got), "result": result}
@@ -68,11 +73,12 @@ def run_probes(
         summary += f" Skipped: {', '.join(skip)}."
     if not has_critic:
         summary += " With no value function, only the policy was probed."
-    return Report(summary, tuple(findings), tuple(rows), checked=bool(passed or findings))
+    checked = findings[0].severity == "bug" if findings else bool(passed)
+    return Report(summary, tuple(findings), tuple(rows), checked=checked)
 
 
 def _answer(
-    probe: Probe, train: Trainer, continuous: bool, team: bool, seed: int
+    train: Trainer, continuous: bool, team: bool, probe: Probe, seed: int
 ) -> tuple[float, ...] | None:
     """The trained agent's values or actions. None if values are asked of one with no critic."""
     make: Callable[[], Any] = functools.partial(ProbeEnv, probe, continuous)

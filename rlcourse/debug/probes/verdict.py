@@ -24,7 +24,8 @@ _MEANINGS = {
     "autoreset-transition": "The bootstrap after a time limit uses the first observation of the "
     "next episode. Keep the final observation from before the reset.",
     "wrong-truncation": "The values are wrong only where a time limit ends episodes. Bootstrap "
-    "from the final observation, and let nothing flow in from the next episode.",
+    "from the final observation, and let nothing flow in from the next episode. With a vector "
+    "env, leave out the autoreset step after a truncation too.",
     "policy-flipped": "The policy learns the worst action. The sign of its loss, or of the "
     "advantage, is flipped.",
     "policy-not-learned": "The policy does not find the best actions. Check that its loss reaches "
