@@ -26,6 +26,7 @@ from rlcourse.navigation.batch import NavBatch
 from rlcourse.navigation.tasks import Tasks
 from rlcourse.runs.evaluation import check_fit, check_seed
 from rlcourse.runs.run import Run
+from rlcourse.runs.scores import score_text
 
 FORMAT = 1
 MAX_EPISODES = 10_000
@@ -80,7 +81,7 @@ class Demonstrations:
     def __repr__(self) -> str:
         return (
             f"<Demonstrations by {self.source}: {len(self.lengths):,} episodes, {len(self):,} "
-            f"steps, mean return {self.returns.mean():.2f}>"
+            f"steps, mean return {score_text(self.returns.mean())}>"
         )
 
     @classmethod

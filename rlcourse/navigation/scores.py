@@ -13,7 +13,7 @@ from rlcourse.navigation.agent import NavAgent
 from rlcourse.navigation.scene import oracle
 from rlcourse.navigation.settings import HISTORY
 from rlcourse.navigation.tasks import Task, Tasks
-from rlcourse.runs.scores import Score, interval
+from rlcourse.runs.scores import Score, interval, score_text
 from rlcourse.runs.tables import Table
 
 Policy = Callable[[np.ndarray], Any]  # flat obs [B, obs_dim] -> action probabilities [B, 4]
@@ -39,7 +39,7 @@ class NavScore(Score):
     def __repr__(self) -> str:
         return (
             f"success {self.success:.1%}, SPL {self.spl:.2f}, {self.length:.1f} steps, "
-            f"{self.collisions:.1f} collisions, return {self.mean:.2f} "
+            f"{self.collisions:.1f} collisions, return {score_text(self.mean)} "
             f"({len(self.returns):,} episodes)"
         )
 

@@ -1,5 +1,6 @@
 """What an evaluation gives."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,12 +27,13 @@ class Score:
 
 
 def score_text(score: float) -> str:
-    """A return or a score, with at least three significant digits: 487.3, 9.35, 0.955, 0.00120.
+    """A return or a score, to three significant digits or more: 487.3, 9.35, 0.955, 0.00123.
 
-    One that needs no more than one decimal gets no more, so "1.0" is 1, and "1.00" is near it.
+    An exact one drops its trailing zeros, so "1.0" is 1, and "1.00" is only near it.
     """
-    plain = score == round(score, 1) or abs(score) >= 10
-    return f"{score + 0.0:.1f}" if plain and abs(score) < 1e9 else f"{score:#.3g}"
+    text = f"{score:.1f}" if 10 <= abs(score) < 1e9 else f"{score:#.3g}"
+    exact = abs(score) < 10 and math.isclose(float(text), score, rel_tol=1e-7)
+    return str(float(text) + 0.0) if exact else text
 
 
 def interval(returns: np.ndarray) -> tuple[float, float]:

@@ -9,9 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlcourse._system.errors import UsageError
+from rlcourse.runs.curves import Curve
 from rlcourse.runs.scores import score_text
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from rlcourse.runs.run import Run
 
 FAILURES_SHOWN = 10
@@ -81,6 +85,14 @@ class Sweep:
     def interrupted(self) -> bool:
         return any(job.status == "waiting" for job in self.jobs)
 
+    def plot(self) -> "Figure":
+        """The finished runs' learning curves by setting, as `rlcourse plot` draws them."""
+        from rlcourse.viz.settings import settings_figure
+
+        if not self.runs:
+            raise UsageError("No run of this sweep has finished. Print the sweep to see why.")
+        return settings_figure([Curve.of(run) for run in self.runs])
+
     def __repr__(self) -> str:
         points: dict[tuple[str, ...], list[Job]] = {}
         for job in self.jobs:
@@ -93,7 +105,8 @@ class Sweep:
             states = [job.status for job in jobs]
             counts = f"{states.count('finished')} of {len(jobs)}", str(states.count("failed"))
             # NumPy's, because `min` and `max` would pass over a NaN.
-            figures = [score_text(f(scores)) if scores else "-" for f in (np.mean, np.min, np.max)]
+            summaries = np.mean, np.min, np.max
+            figures = [score_text(float(f(scores))) if scores else "-" for f in summaries]
             rows.append([*point, *counts, *figures, *(_lengths(jobs) if any_early else ())])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]

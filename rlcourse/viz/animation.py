@@ -20,6 +20,7 @@ from rlcourse.core.settings import EnvSource
 from rlcourse.envs.make import make_env
 from rlcourse.runs.evaluation import check_seed
 from rlcourse.runs.run import Run
+from rlcourse.runs.scores import score_text
 from rlcourse.viz.style import image_tag
 
 MAX_STEPS = 2000
@@ -81,7 +82,8 @@ def animate(
                 frames.append(frame_of(world))
             if over:
                 break
-    earns = f"team earns {total:.1f} an agent" if team else f"agent earns {total:.1f}"
+    earned = score_text(total)
+    earns = f"team earns {earned} an agent" if team else f"agent earns {earned}"
     alt = alt or f"The {run.algo} {earns} in {step} greedy steps."
     return Animation(frames, alt, fps / every, **metadata.get("gif", {}))
 

@@ -1,7 +1,6 @@
 """Learning curves, with every seed drawn."""
 
-import itertools
-import textwrap
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -11,74 +10,64 @@ from matplotlib.ticker import EngFormatter
 
 from rlcourse.runs.curves import ENV_STEPS, Curve
 from rlcourse.runs.run import Run
-from rlcourse.viz.style import COLORS, DASHES, figure, literal
+from rlcourse.viz.labels import label_of, pooled
+from rlcourse.viz.style import COLORS, DASHES, figure, legend_below, literal
 
 Groups = Mapping[str, Sequence[Run | Curve]]
 
 
 def learning_curves(groups: Groups, alt: str | None = None) -> Figure:
-    """Training returns by env step: a thin line for each run, a thick one for a group's mean."""
-    fig, ax = figure(alt or f"Training return against env steps for {', '.join(groups)}.")
-    draw_curves(ax, groups)
+    """Training returns by env step: a thin line for each run, a thick one for a group's mean.
+
+    The legend is below the curves. A panel holds up to six groups, and more get more panels.
+    """
+    items, count = list(groups.items()), max(math.ceil(len(groups) / len(COLORS)), 1)
+    panels = [dict(items[i] for i in part) for part in np.array_split(range(len(items)), count)]
+    alt = alt or f"Training return against env steps for {', '.join(groups)}."
+    fig, axes = figure(alt, len(panels), squeeze=False, sharey=True)
+    for ax, panel in zip(axes.flat, panels, strict=True):
+        draw_curves(ax, panel)
+        legend_below(fig, ax.get_legend_handles_labels(), ax)
     return fig
 
 
 def labelled_below(groups: Groups) -> Figure:
-    """`learning_curves`, with room for many labels, as long as paths."""
-    fig = learning_curves(groups)
-    fig.set_figheight(fig.get_figheight() + 0.25 * len(groups))
-    fig.axes[0].legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), frameon=False)
-    return fig
+    return learning_curves(groups)
 
 
 def grouped(runs: Sequence[Run | Curve], sources: Sequence[str] = ()) -> dict[str, list[Curve]]:
-    """Runs that differ only in their seeds, under a label that says what sets them apart.
-
-    A log holds no settings, so it is pooled only with logs from the same one of `sources`.
-    """
-    curves, groups = _curves(runs), dict[str, list[Curve]]()
-    mixed = len({curve.measure for curve in curves}) > 1
-    for curve, source in itertools.zip_longest(curves, sources):
-        env = curve.env or curve.factory
-        peers = [
-            c for c in curves if (c.algo, c.env or c.factory) == (curve.algo, env) and c.config
-        ]
-        words = [" on ".join(filter(None, [curve.algo, env]))]
-        if not curve.config:
-            words.insert(0, source or curve.name)
-        if curve.spaces and any(peer.spaces != curve.spaces for peer in peers):
-            words.append(curve.spaces)
-        words += [
-            f"{name}={value}"
-            for name, value in curve.config.items()
-            if name != "seed" and any(peer.config.get(name) != value for peer in peers)
-        ]
-        if mixed:
-            words.append(curve.measure)
-        groups.setdefault(textwrap.fill(", ".join(filter(None, words)), 70), []).append(curve)
-    return groups
+    """Runs that differ only in their seeds, under a label that says what sets them apart."""
+    return {label_of(traits): curves for traits, curves in pooled(_curves(runs), sources).items()}
 
 
 def draw_curves(ax: Axes, groups: Groups) -> None:
-    styles = zip(itertools.cycle(COLORS), itertools.cycle(DASHES))
     every = {label: _curves(runs) for label, runs in groups.items()}
-    for (label, runs), (color, dash) in zip(every.items(), styles, strict=False):
-        curves = [smoothed(run) for run in runs if len(run.step)]
-        if len(curves) > 1:
-            label += f" ({len(curves)} runs)"
-            for steps, returns in curves:
-                ax.plot(steps, returns, dash, color=color, linewidth=0.8, alpha=0.5)
-            curves = [_mean(curves)]
-        steps, returns = curves[0] if curves else (np.empty(0), np.empty(0))
-        label += "" if curves else " (no episode ended)"
-        marker = "o" if len(steps) == 1 else ""
-        ax.plot(steps, returns, dash, color=color, lw=2.2, marker=marker, label=literal(label))
-    drawn = [curve for runs in every.values() for curve in runs]
+    for number, (label, runs) in enumerate(every.items()):
+        count = sum(len(run.step) > 0 for run in runs)
+        draw_group(ax, runs, number, label + (f" ({count} runs)" if count > 1 else ""))
+    label_axes(ax, [curve for runs in every.values() for curve in runs])
+    ax.legend()
+
+
+def draw_group(ax: Axes, runs: Sequence[Curve], number: int, label: str) -> None:
+    """Each run and their mean, in the colour and dash of this number."""
+    color, dash = COLORS[number % len(COLORS)], DASHES[number % len(DASHES)]
+    curves = [smoothed(run) for run in runs if len(run.step)]
+    if len(curves) > 1:
+        for steps, returns in curves:
+            ax.plot(steps, returns, dash, color=color, linewidth=0.8, alpha=0.5)
+        curves = [_mean(curves)]
+    steps, returns = curves[0] if curves else (np.empty(0), np.empty(0))
+    label += "" if curves else " (no episode ended)"
+    marker = "o" if len(steps) == 1 else ""
+    ax.plot(steps, returns, dash, color=color, lw=2.2, marker=marker, label=literal(label))
+
+
+def label_axes(ax: Axes, drawn: Sequence[Curve]) -> None:
     measures = {curve.measure for curve in drawn}
     ax.set_xlabel(drawn[0].axis if drawn else ENV_STEPS)
     ax.set_ylabel(measures.pop() if len(measures) == 1 else "return")
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    ax.legend()
 
 
 def _mean(curves: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:

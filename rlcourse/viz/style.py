@@ -3,9 +3,11 @@
 import base64
 import html
 import io
+import textwrap
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from PIL import Image
@@ -77,6 +79,22 @@ def figure(
         ax.grid(color="#e8e8e8")
         ax.set_axisbelow(True)
     return fig, axes
+
+
+def legend_below(
+    fig: Figure, entries: tuple[list[Any], list[str]], ax: Axes | None = None, **style: Any
+) -> None:
+    """A legend under `ax`, or under the whole figure, which grows to make room for it."""
+    letters = int(12 * fig.get_figwidth()) - 12  # that fit on a line
+    labels = [textwrap.fill(label, letters, break_on_hyphens=False) for label in entries[1]]
+    widest = max((len(line) for label in labels for line in label.splitlines()), default=0)
+    style |= {"ncols": max(1, letters // (widest + 6)), "frameon": False, "handlelength": 3}
+    if ax is None:
+        legend = fig.legend(entries[0], labels, loc="outside lower center", **style)
+    else:  # the padding clears the ticks and the axis's label
+        place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 3.5}
+        legend = ax.legend(entries[0], labels, **place, **style)
+    fig.set_figheight(fig.get_figheight() + legend.get_window_extent().height / fig.dpi)
 
 
 def image_tag(kind: str, data: str, alt: str) -> str:

@@ -11,6 +11,7 @@ from rlcourse.debug.comparison.bands import DECIMALS, Band
 from rlcourse.debug.report import Finding, Report
 from rlcourse.logs.sets import CurveSet, long_enough
 from rlcourse.runs.curves import ENV_STEPS, Curve, differing, sampled
+from rlcourse.runs.scores import score_text
 from rlcourse.runs.statistics import rank_test
 
 if TYPE_CHECKING:
@@ -247,7 +248,8 @@ def _cautions(
 
 
 def _spread(scores: np.ndarray) -> str:
-    return f"{scores.min():.1f} to {scores.max():.1f}" if len(scores) > 1 else f"{scores[0]:.1f}"
+    low, high = score_text(scores.min()), score_text(scores.max())
+    return f"{low} to {high}" if len(scores) > 1 else low
 
 
 def _where(yours: np.ndarray, theirs: np.ndarray) -> str:
