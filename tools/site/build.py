@@ -22,7 +22,8 @@ MARKER = ".rlcourse-site"
 # The sidebar, after the lessons. Sphinx fails the build for a page that is in no list.
 MANUAL = {
     "Learning": "setup grader notation glossary clinic",
-    "Debugging": "debugging doctor bugs/index compare probes trace targets estimates aliasing",
+    "Debugging": "debugging doctor bugs/index compare probes trace targets estimates aliasing "
+    "recipes",
     "Teaching": "teaching class-results gradescope class-isolation teaching-plans",
     "Algorithms": "algorithms replay teams parallel sweeps scenes navigation dagger gail",
     "Benchmarks": "speed devices",

@@ -4,9 +4,10 @@ Two facts hold in every correct policy-gradient loop. Until the weights move, ev
 the KL is 0. Once they have moved, the ratios are no longer all 1.
 """
 
+import contextlib
 import math
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ from rlcourse._system.errors import UsageError, unknown
 from rlcourse.bugs.thresholds import RATIO_ROUNDING
 from rlcourse.core.events import Compared, Solved, Synced
 from rlcourse.debug.kl.records import Record, exact_parts, fill_in
+from rlcourse.debug.kl.sb3 import reporting
 from rlcourse.debug.kl.table import NUMBERS, by_epoch, by_update
 from rlcourse.debug.kl.verdict import judge
 from rlcourse.debug.report import Report
@@ -35,6 +37,8 @@ class KLTrace:
 
         trace.sync(policy)                      # after collecting, before the first step
         trace.record(log_prob, old_log_prob)    # beside each loss, before its optimizer step
+
+    For Stable-Baselines3's PPO, use `with trace.watch(model):`.
 
     Args:
         clip: The range whose outside counts toward the clip fraction.
@@ -67,6 +71,7 @@ class KLTrace:
         *,
         dist: Distribution | None = None,
         old_dist: Distribution | None = None,
+        entropy: Tensor | None = None,
         epoch: int = 0,
         phase: str = "minibatch",
         outcome: str = "",
@@ -75,9 +80,10 @@ class KLTrace:
     ) -> None:
         """Compare the two log-probabilities [B] of the same actions, exactly as your loss has them.
 
-        The distributions add the exact KL and the entropy. A line search gives each try with
-        `phase="line-search"`, its `kl_limit`, and the `outcome` "accepted" or a reason. If these
-        rows are one worker's share, `kl` is the whole batch's KL, which is what the limit binds.
+        The distributions add the exact KL and the entropy; or give the `entropy` [B] itself.
+        A line search gives each try with `phase="line-search"`, its `kl_limit`, and the `outcome`
+        "accepted" or a reason. If these rows are one worker's share, `kl` is the whole batch's KL,
+        which is what the limit binds.
         """
         if self._update < 0:
             raise UsageError("Call trace.sync(policy) at the start of each update, before record.")
@@ -93,10 +99,11 @@ class KLTrace:
         row = self._add(phase, epoch, outcome=outcome, clip=self._clip)
         row |= {name: float(x) for name, x in (("kl", kl), ("kl_limit", kl_limit)) if x is not None}
         old, new = pair
+        given = {} if entropy is None else {"entropy": torch.as_tensor(entropy).detach().mean()}
         record = Record(
             row,
             torch.stack([old.detach().to(new.device), new.detach()]).reshape(2, -1),
-            exact_parts(old_dist, dist, new.numel()),
+            given | exact_parts(old_dist, dist, new.numel()),
             max(self._tolerance, rounding),
             self._weights,
             self._flat_weights() - self._old_weights,
@@ -111,6 +118,12 @@ class KLTrace:
         for residual in residuals:
             self._add("cg", 0, residual=float(residual), outcome=outcome)
 
+    @contextlib.contextmanager
+    def watch(self, model: Any) -> Iterator[Self]:
+        """Put it around `learn` of Stable-Baselines3's PPO, or of a class that derives from it."""
+        with reporting(model, self.sync, self._record_with_clip):
+            yield self
+
     def __call__(self, event: object) -> None:
         """Take an event from one of the course's algorithms."""
         match event:
@@ -118,8 +131,7 @@ class KLTrace:
                 self.sync(event.policy)
             case Compared():
                 fields = dict(vars(event))
-                self._clip = fields.pop("clip") or self._clip
-                self.record(**fields)
+                self._record_with_clip(fields.pop("clip"), **fields)
             case Solved():
                 self.record_solve(event.residuals, event.outcome)
 
@@ -145,6 +157,10 @@ class KLTrace:
     def __getstate__(self) -> dict[str, Any]:
         self._catch_up()  # an autograd graph cannot be copied
         return vars(self)
+
+    def _record_with_clip(self, clip: float | None, *args: Any, **fields: Any) -> None:
+        self._clip = clip or self._clip
+        self.record(*args, **fields)
 
     def _add(self, phase: str, epoch: int, **figures: Any) -> dict[str, Any]:
         place = {"update": self._update, "phase": phase, "epoch": int(epoch)}

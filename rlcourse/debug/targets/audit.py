@@ -2,10 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.optim.optimizer import (
+    Optimizer,
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 from rlcourse._system.errors import UsageError
 from rlcourse.core.events import AfterTargets, BeforeTargets
@@ -27,6 +31,8 @@ class TargetAudit:
         with audit.step():          # once for each gradient step
             if step % 100 == 0:
                 q_target.load_state_dict(q.state_dict())
+
+    Around a loop that you cannot edit, use `with audit.watch():`.
 
     Args:
         online: A module, or a dict of modules by name. If the loop replaces the objects
@@ -70,6 +76,35 @@ class TargetAudit:
             yield
         self._look(closing=True)
         self._end_step()
+
+    @contextlib.contextmanager
+    def watch(self) -> Iterator[Self]:
+        """Put it around a whole training loop, such as Stable-Baselines3's `model.learn`.
+
+        It looks before and after each step of a torch optimizer that holds one of the weights.
+        A gradient step ends when one of those optimizers is about to step a second time.
+        """
+        pair = self._started().pair
+        stepped: set[Optimizer] = set()
+
+        def before(optimizer: Optimizer, *_: object) -> None:
+            if pair.held_by(optimizer):
+                self._look(closing=True)
+                if optimizer in stepped:
+                    self._end_step()
+                    stepped.clear()
+
+        def after(optimizer: Optimizer, *_: object) -> None:
+            if pair.held_by(optimizer):
+                stepped.add(optimizer)
+                self._look(refresh=False)
+
+        self._look()
+        with register_optimizer_step_pre_hook(before), register_optimizer_step_post_hook(after):
+            yield self
+        if stepped:
+            self._look(closing=True)
+            self._end_step()
 
     def record(self) -> None:
         """Call it once for each gradient step, where there is no place for `step`'s block."""

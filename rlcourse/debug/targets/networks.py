@@ -91,6 +91,11 @@ class NetworkPair:
         self.online.refresh()
         self.target.refresh()
 
+    def held_by(self, optimizer: torch.optim.Optimizer) -> bool:
+        """Whether it holds a weight of either network."""
+        ours = {id(x) for side in (self.online, self.target) for x in side.tensors.values()}
+        return any(id(x) in ours for group in optimizer.param_groups for x in group["params"])
+
     def read(self) -> np.ndarray:
         """The online and the target samples, [2, S]. It also renews `targets` and `shared`."""
         online = [self.online.tensors[name] for name in self._twins]
