@@ -142,3 +142,15 @@ def test_the_value_audit_names_a_critic_that_no_return_can_match(monkeypatch):
     afterwards(monkeypatch, policies.ActorCriticPolicy, "predict_values", lambda _, v: v + 200)
     names = follow("audit_values", lambda code: re.sub(r".*(run_probes\(|report\.ok).*", "", code))
     assert names["audit"].bugs == ["out-of-range"]
+
+
+def test_compare_sees_a_change_that_flips_the_advantage(monkeypatch):
+    train = sb3.A2C.train
+
+    def flipped(model):
+        model.rollout_buffer.advantages *= -1 if model.normalize_advantage else 1
+        train(model)
+
+    monkeypatch.setattr(sb3.A2C, "train", flipped)
+    result = follow("Monitor")["result"]
+    assert (result.outcome, result.side) == ("different", "below")
