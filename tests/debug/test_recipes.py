@@ -148,7 +148,7 @@ def test_compare_sees_a_change_that_flips_the_advantage(monkeypatch):
     train = sb3.A2C.train
 
     def flipped(model):
-        model.rollout_buffer.advantages *= -1 if model.normalize_advantage else 1
+        model.rollout_buffer.advantages *= -1 if model.ent_coef else 1
         train(model)
 
     monkeypatch.setattr(sb3.A2C, "train", flipped)
