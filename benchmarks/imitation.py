@@ -44,7 +44,7 @@ def main() -> None:
         expert = Path(folder) / "expert"
         report("The expert, `ppo`", [rlcourse.train("ppo", seed=args.first, out=expert, **COMMON)])
         for name, changes in LEARNERS.items():
-            settings = COMMON | changes | {"expert": expert}
+            settings: dict[str, Any] = COMMON | changes | {"expert": expert}
             report(name, [rlcourse.train("gail", seed=seed, **settings) for seed in seeds])
 
 

@@ -11,7 +11,6 @@ If one of them is wrong, the first ratio of an update is not 1, and the KL/ratio
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -30,7 +29,7 @@ from rlcourse.core.returns import (
     standardize,
 )
 from rlcourse.core.rollouts import Rollout
-from rlcourse.core.settings import Settings, setting
+from rlcourse.core.settings import EnvSource, Settings, setting
 from rlcourse.envs.ids import NO_VELOCITY
 from rlcourse.runs.run import Run
 from rlcourse.runs.training import Training
@@ -42,6 +41,7 @@ __all__ = ["Config", "episode_ends", "train"]
 class Config(Settings):
     INSTRUMENT = "kl_trace"
 
+    env: EnvSource = setting(NO_VELOCITY, "A Gymnasium id (from Python, also a factory).")
     steps: int = setting(300_000, "Env steps, rounded up to a whole rollout.", at_least=1)
     num_envs: int = setting(64, "Copies of the env, stepped together.", at_least=1, at_most=4096)
     hidden: tuple[int, ...] = setting((64,), "Widths after the LSTM.", at_least=1, at_most=4096)
@@ -60,8 +60,6 @@ class Config(Settings):
     entropy_weight: float = setting(0.01, "Weight of the entropy bonus.", at_least=0)
     max_grad_norm: float = setting(0.5, "Longest gradient.", above=0)
 
-    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {NO_VELOCITY: {}}
-
 
 def episode_ends(rollout: Rollout) -> Tensor:
     """[T, N]: the steps after which the state is reset. A time limit ends an episode too."""
@@ -79,7 +77,7 @@ def train(
     observe: Observer | None = None,
     progress: bool = True,
 ) -> Run:
-    """Train recurrent PPO. Each rule can be swapped for a function that takes the same arguments."""
+    """Train recurrent PPO. Each rule can be swapped for a function with the same arguments."""
     with Training(
         "ppo-lstm", config, progress, RecurrentAgent, lstm_size=config.lstm_size
     ) as training:
@@ -96,27 +94,24 @@ def train(
             advantage, target = advantages_and_targets(
                 rollout, agent.critic, advantages, config.gamma, config.lam
             )
-            advantage, target = (x.view_as(rollout.reward) for x in (standardize(advantage), target))
-            ended = resets(rollout)
+            batch, advantage, ended = rollout.flatten(), standardize(advantage), resets(rollout)
+            places = torch.arange(len(advantage)).view(ended.shape)  # [T, N], in the flat batch
             if observe:
                 observe(Synced(agent))
 
             steps = []
             for epoch in range(config.epochs):
-                for index in minibatch_indices(len(envs), config.sequences):
-                    seen, _ = agent.unroll(obs[:, index], first_state[index], ended[:, index])
-                    seen, action, old_log_prob, own_advantage, own_target = (
-                        x.flatten(0, 1)  # [T, B, ...] -> [T B, ...], now that order has been used
-                        for x in (seen, *(y[:, index] for y in (rollout.action, rollout.log_prob, advantage, target)))
-                    )
+                for chosen in minibatch_indices(len(envs), config.sequences):
+                    seen = agent.unroll(obs[:, chosen], first_state[chosen], ended[:, chosen])
+                    seen, index = seen.flatten(0, 1), places[:, chosen].flatten()
                     dist = agent.actor(seen)
-                    log_prob = dist.log_prob(action)
+                    log_prob, old = dist.log_prob(batch.action[index]), batch.log_prob[index]
                     if observe:
-                        observe(Compared(old_log_prob, log_prob, None, dist, epoch=epoch, clip=config.clip))
+                        observe(Compared(old, log_prob, dist=dist, epoch=epoch, clip=config.clip))
 
                     step = {
-                        "policy_loss": policy_loss(log_prob, old_log_prob, own_advantage, config.clip),
-                        "value_loss": value_loss(agent.critic(seen), own_target),
+                        "policy_loss": policy_loss(log_prob, old, advantage[index], config.clip),
+                        "value_loss": value_loss(agent.critic(seen), target[index]),
                         "entropy": dist.entropy().mean(),
                     }
                     # The two share the LSTM, so one loss must not drown the other.

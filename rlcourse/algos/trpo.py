@@ -18,8 +18,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution, kl_divergence
-from torch.optim import Optimizer
 from torch.nn.utils import parameters_to_vector
+from torch.optim import Optimizer
 
 from rlcourse.core.env_batch import EnvBatch
 from rlcourse.core.events import Compared, Observer, Solved, Synced
@@ -263,7 +263,11 @@ def train(
     vectorize = collect is collect_steps and advantages is gae and config.workers == 1
 
     def updates(
-        agent: ActorCritic, critic_optimizer: Optimizer, envs: EnvBatch, average: Average | None, observe: Observer | None
+        agent: ActorCritic,
+        critic_optimizer: Optimizer,
+        envs: EnvBatch,
+        average: Average | None,
+        observe: Observer | None,
     ) -> Iterator[dict[str, Tensor]]:
         """What every worker runs. Yields each update's figures."""
         actor, critic = agent.actor, agent.critic

@@ -1,14 +1,20 @@
 """Parsing a subcommand's arguments, with one-line errors."""
 
 import argparse
+import ast
+import contextlib
+import json
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_origin
 
 from rlcourse._system.errors import UsageError, unknown
 from rlcourse._system.files import unused_name
+from rlcourse._system.imports import in_a_run
 from rlcourse.cli import COMMANDS
+from rlcourse.core.named import Named
 from rlcourse.core.settings import EnvSource, Settings
 
 
@@ -44,12 +50,60 @@ def add_settings(parser: Parser, config: type[Settings], skip: tuple[str, ...] =
         if kind is bool:
             how = {"action": argparse.BooleanOptionalAction}
         elif kind == tuple[int, ...]:
-            how["nargs"] = "+"
+            how["nargs"] = "*" if name == "hidden" else "+"
+        elif kind == dict[str, Any]:
+            how = KEYWORDS
+        elif kind in (tuple[Named, ...], Named | None):
+            action = _Classes if name == "wrappers" else _OneClass
+            how = {"action": action, "nargs": "+", "metavar": ("MODULE:CLASS", "K=V")}
         elif kind in (str, EnvSource) or get_origin(kind) is Literal:
             how = {}
-        usual = "none" if setting.usual == "" else setting.usual
+        usual = "none" if setting.usual in ("", (), {}, None) else setting.usual
         flag, words = "--" + name.replace("_", "-"), f"{setting.help} (usual: {usual})"
         parser.add_argument(flag, default=argparse.SUPPRESS, help=words, **how)
+
+
+def literal(text: str) -> Any:
+    """3, 0.5, true, None, [1,2] and (84,84) are what they look like. All else is text."""
+    with contextlib.suppress(ValueError, SyntaxError):
+        return ast.literal_eval(text)
+    with contextlib.suppress(ValueError):
+        return json.loads(text)
+    return text
+
+
+def _keywords(flag: str | None, words: Iterable[str]) -> dict[str, Any]:
+    pairs = [word.partition("=") for word in words]
+    for key, equals, value in pairs:
+        if not (key.isidentifier() and equals):
+            raise UsageError(f"Write {flag} with NAME=VALUE, not {key + equals + value!r}.")
+    return {key: literal(value) for key, _, value in pairs}
+
+
+class _Keywords(argparse.Action):
+    def __call__(self, parser: Any, into: Any, words: Any, flag: str | None = None) -> None:
+        setattr(into, self.dest, (getattr(into, self.dest, None) or {}) | _keywords(flag, words))
+
+
+KEYWORDS: dict[str, Any] = {"action": _Keywords, "nargs": "+", "metavar": "K=V"}
+
+
+class _Classes(argparse.Action):
+    """Each K=V is an argument of the class before it."""
+
+    def __call__(self, parser: Any, into: Any, words: Any, flag: str | None = None) -> None:
+        classes: list[Any] = getattr(into, self.dest, [])
+        for word in words:
+            if "=" in word and classes:
+                classes[-1][1].update(_keywords(flag, [word]))
+            else:
+                classes.append((word, {}))
+        setattr(into, self.dest, classes)
+
+
+class _OneClass(argparse.Action):
+    def __call__(self, parser: Any, into: Any, words: Any, flag: str | None = None) -> None:
+        setattr(into, self.dest, (words[0], _keywords(flag, words[1:])))
 
 
 def path(text: str) -> Path:
@@ -76,5 +130,9 @@ def new_file(chosen: Path | None, default: Path, suffixes: tuple[str, ...]) -> P
 
 
 def find_envs_here() -> None:
-    """Let an id such as `my_module:MyEnv-v0` find its module in the current folder."""
-    sys.path.append(str(Path.cwd()))
+    """Let an id such as `my_module:MyEnv-v0` find its module in the current folder.
+
+    Not in a run's folder, which may be a stranger's.
+    """
+    if not in_a_run(Path.cwd()):
+        sys.path.append(str(Path.cwd()))

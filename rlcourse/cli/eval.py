@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 import rlcourse
-from rlcourse.cli.arguments import Parser, find_envs_here, path
+from rlcourse.cli.arguments import KEYWORDS, Parser, find_envs_here, path
 
 
 def main(argv: list[str]) -> int:
@@ -15,13 +15,16 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--episodes", type=int, help="default: 20, or navigation's every start")
     parser.add_argument("--seed", type=int, help="of the episodes; default: the run's")
     parser.add_argument("--env", help="a Gymnasium id; default: the run's")
+    parser.add_argument("--env-kwargs", help="arguments to change", **KEYWORDS)
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     args = parser.read(argv)
 
-    run = rlcourse.load(args.run)
     find_envs_here()
+    run = rlcourse.load(args.run)
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
-        score = run.evaluate(args.episodes, seed=args.seed, env=args.env)
+        score = run.evaluate(
+            args.episodes, seed=args.seed, env=args.env, env_kwargs=args.env_kwargs
+        )
     extra = navigation_figures(run, score)
     if args.json:
         record = {"eval_return": score.mean, "interval": [score.low, score.high]}

@@ -28,17 +28,21 @@ def main(argv: list[str]) -> int:
 
     from rlcourse.logs.columns import Columns
     from rlcourse.logs.search import find_by_source
-    from rlcourse.viz.curves import grouped, labelled_below
+    from rlcourse.viz.settings import settings_figure
 
     columns, notes = Columns(args.x, args.y, args.lengths), list[str]()
     curves, sources = find_by_source(args.runs, columns, notes)
     columns.check_found()
     _check_axes(curves)
     saved = len(curves) == 1 and curves[0].config
-    figure = _instrument(rlcourse.load(curves[0].name), args.update) if saved else None
+    figure = (
+        _instrument(rlcourse.Run.load(curves[0].name, imports=False), args.update)
+        if saved
+        else None
+    )
     if figure is None and args.update is not None:
         raise UsageError("--update needs one run, saved with a KL/ratio trace by rlcourse train.")
-    save_figure(figure or labelled_below(grouped(curves, sources)), out)
+    save_figure(figure or settings_figure(curves, sources), out)
     print(*notes, f"Saved {out}", sep="\n")
     return 0
 

@@ -15,8 +15,8 @@ def main(argv: list[str]) -> int:
     args = parser.read(argv)
 
     out = new_file(args.out, args.run / "demonstrations.safetensors", (".safetensors",))
-    run = rlcourse.load(args.run)
     find_envs_here()
+    run = rlcourse.load(args.run)
     expert = run.tasks if args.oracle else run
     recorded = rlcourse.Demonstrations.record(expert, args.episodes, seed=args.seed, env=args.env)
     print(f"{repr(recorded).strip('<>')}.\nSaved {recorded.save(out)}")

@@ -10,10 +10,11 @@ from typing import Any, Literal, get_origin
 
 from rlcourse import algos
 from rlcourse._system.errors import UsageError, unknown
-from rlcourse.cli.arguments import Parser, add_settings, find_envs_here, number, path
+from rlcourse.cli.arguments import Parser, add_settings, find_envs_here, literal, number, path
 from rlcourse.cli.train import config_named_in
+from rlcourse.core.named import Named
 from rlcourse.core.settings import EnvSource, Settings
-from rlcourse.sweeps.sweep import sweep
+from rlcourse.sweeps.sweep import config_at, sweep
 
 _BOOLS = {"true": True, "false": False}
 
@@ -24,9 +25,9 @@ def main(argv: list[str]) -> int:
     algo, as_json = algos.known_name(settings.pop("algo")), settings.pop("json")
     grid, out = _grid(settings.pop("grid"), config), settings.pop("out")
     how = {n: settings.pop(n) for n in ("seeds", "first_seed", "jobs", "backend", "address")}
+    find_envs_here()
     out = out or _default_folder(algo, config, settings, grid)
 
-    find_envs_here()
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
         try:
             result = sweep(algo, grid=grid, out=out, **how, **settings)
@@ -47,6 +48,8 @@ def main(argv: list[str]) -> int:
         print(result)
         if resumed := sum(job.resumed for job in result.jobs):
             print(f"{resumed} of {len(result.jobs)} were finished already.")
+        if went_on := sum(bool(run.resumes) for run in result.runs):
+            print(f"{went_on} of {len(result.jobs)} went on from a checkpoint.")
         if result.runs:
             print(f"Saved to {out}, for rlcourse plot and compare.")
         if result.failed:
@@ -70,7 +73,7 @@ def _parser(config: type[Settings]) -> Parser:
         nargs="+",
         default=[],
         metavar="NAME=V1,V2",
-        help="Settings to vary, in every combination. Layers are written hidden=32x32,64x64.",
+        help="Settings to vary, in every combination. Such as hidden=32x32,64x64 or env.size=4,8.",
     )
     add("--jobs", type=int, metavar="N", help="Runs at once. (usual: as many as have cores)")
     add("--backend", type=str.lower, default="local", help="local or ray. (usual: local)")
@@ -85,19 +88,25 @@ def _grid(axes: list[str], config: type[Settings]) -> dict[str, list[Any]]:
     grid, declared = {}, config.declared()
     for axis in axes:
         name, _, values = axis.partition("=")
-        name, texts = name.strip().replace("-", "_"), [text.strip() for text in values.split(",")]
+        # Not at the commas inside an argument's brackets.
+        texts = [text.strip() for text in re.split(r",(?![^\[({]*[\])}])", values)]
+        name = name.strip().replace("-", "_")
         if not all(texts):
             raise UsageError(f"Write --grid NAME=V1,V2, not {axis!r}.")
-        if name not in declared:
+        if name not in declared and not name.startswith("env."):
             raise unknown("setting", name, declared)
         if name in grid:
             raise UsageError(f"{name} is in the grid twice. Write --grid {name}=V1,V2.")
-        grid[name] = [_value(text, declared[name][0]) for text in texts]
+        grid[name] = [_value(text, declared.get(name, [Any])[0]) for text in texts]
     return grid
 
 
 def _value(text: str, kind: Any) -> Any:
     """Text that cannot be read stays text, and the setting says what it needs instead."""
+    if kind is Any:
+        return literal(text)
+    if kind == tuple[Named, ...]:
+        return [] if text.lower() == "none" else text.split("+")
     if kind is bool:
         return _BOOLS.get(text.lower(), text)
     if kind in (str, EnvSource) or get_origin(kind) is Literal:
@@ -112,7 +121,7 @@ def _default_folder(
 ) -> Path:
     """The same for the same request, and for one with more seeds or more grid values."""
     first: dict[str, Any] = {name: values[0] for name, values in grid.items()}
-    checked = config(**settings | first)
+    checked = config_at(config, settings, first)
     env = "envs" if "env" in grid else checked.env
     name = re.sub(r"[^\w-]+", "-", f"{algo}-{env}")[:80] + "-sweep"
     given = sorted((key, getattr(checked, key)) for key in settings if key != "env")

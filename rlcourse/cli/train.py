@@ -3,55 +3,56 @@
 import contextlib
 import json
 import re
+import shlex
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlcourse import algos
-from rlcourse._system.errors import UsageError, WorkerError
-from rlcourse._system.files import unused_name
+from rlcourse._system.files import unused_name, writing_to
 from rlcourse.cli.arguments import Parser, add_settings, find_envs_here, path
 from rlcourse.cli.eval import navigation_figures
 from rlcourse.core.settings import Settings
 
-if TYPE_CHECKING:
-    from rlcourse.runs.run import Run
-
 
 def main(argv: list[str]) -> int:
     settings = vars(_parser(config_named_in(argv)).read(argv))
-    algo, out, as_json = (settings.pop(name) for name in ("algo", "out", "json"))
-    module = algos.module_of(algo)
-    config = module.Config(**settings)
+    algo, as_json = algos.known_name(settings.pop("algo")), settings.pop("json")
+    out, resume, tensorboard = (settings.pop(name) for name in ("out", "resume", "tensorboard"))
 
-    from rlcourse.runs.storage import check_free
+    from rlcourse.runs.request import Request
 
-    name = re.sub(r"[^\w-]+", "-", f"{algos.known_name(algo)}-{config.env}-seed{config.seed}")[:100]
-    check_free(out or unused_name(Path("runs", name)))
     find_envs_here()
-    instrument, title = _instrument(config)
-
-    def keep(run: "Run") -> Path:
-        if instrument and (table := instrument.table()):
-            run.tables[config.INSTRUMENT] = table
-        return _save(run, out, Path("runs", name))
-
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
-        try:
-            run = module.train(config, observe=instrument)
-        except KeyboardInterrupt as stop:
-            if not hasattr(stop, "run"):  # training had not begun
-                raise
-            run = stop.run
-            print(f"Interrupted at step {run.steps:,}; keeping the agent.")
-        except WorkerError as error:
-            raise WorkerError(f"{error} The run so far is in {keep(error.run)}.") from error
-        folder = keep(run)
+        request = Request(algo, algos.module_of(algo), settings, resume)
+        config, tables = request.config, {}
+        instrument, title = (None, "") if request.is_over else _instrument(config)
+        if instrument:
+            request.rules["observe"], tables[str(config.INSTRUMENT)] = instrument, instrument.table
+        with _folder(out or resume, f"{algo}-{config.env}-seed{config.seed}") as folder:
+            if request.is_over:
+                print(f"{folder} is finished. To train it further, ask for more --steps.")
+            try:
+                run = request.train(folder, tensorboard, tables)
+            except KeyboardInterrupt as stop:
+                if not (
+                    hasattr(stop, "run") and (folder / "run.json").exists()
+                ):  # it had not begun
+                    raise
+                run = stop.run
+                print(f"Interrupted at step {run.steps:,}; keeping the agent.")
+                print(f"To go on: rlcourse train {algo} --resume {shlex.quote(str(folder))}")
         score = run.evaluate()
     extra = navigation_figures(run, score)
 
     if as_json:
-        record = {"algo": run.algo, "env": config.env, "seed": config.seed, "steps": run.steps}
+        record: dict[str, Any] = {
+            "algo": run.algo,
+            "env": config.env,
+            "seed": config.seed,
+            "steps": run.steps,
+        }
         record |= {"train_seconds": run.train_seconds, "eval_return": score.mean}
         print(json.dumps(record | extra | {"run": str(folder), "stopped": run.stopped}))
     else:
@@ -60,6 +61,8 @@ def main(argv: list[str]) -> int:
         print(f"Trained {run.steps:,} steps in {run.train_seconds:.1f} s. {how}: {score}")
         if extra:
             print(f"A random walk's SPL is {extra['random_spl']:.2f}.")
+        if run.agent.spec.get("masks"):
+            print("The env gives action masks, and the agent obeys them.")
         if instrument:
             print(f"{title}: {instrument.report().verdict}")
         if table := run.tables.get("staleness"):
@@ -93,17 +96,33 @@ def _parser(config: type[Settings]) -> Parser:
     parser.epilog = "rlcourse train ALGO --help lists all of an algorithm's settings."
     if config.PRESETS:
         parser.epilog = f"Presets change the usual values on {' and '.join(config.PRESETS)}."
-    parser.add_argument("algo", help=", ".join(algos.NAMES))
-    parser.add_argument("--out", type=path, metavar="DIR", help="A new folder. (usual: in runs/)")
-    parser.add_argument("--json", action="store_true", help="Print one JSON document.")
+    add = parser.add_argument
+    add("algo", help=", ".join(algos.NAMES))
+    add("--out", type=path, metavar="DIR", help="A new folder. (usual: in runs/)")
+    add("--resume", type=path, metavar="DIR", help="Go on with this run, to --steps in all.")
+    add("--tensorboard", action="store_true", help="Also write event files in the run's folder.")
+    add("--json", action="store_true", help="Print one JSON document.")
     add_settings(parser, config)
     return parser
 
 
-def _save(run: "Run", out: Path | None, default: Path) -> Path:
-    """The folder was free before training. If it no longer is, the run is not lost for that."""
+@contextlib.contextmanager
+def _folder(chosen: Path | None, name: str) -> Iterator[Path]:
+    """The chosen one, or a new one in runs/. Making it claims its name against other commands."""
+    if chosen:
+        yield chosen
+        return
+    usual, had_runs = Path("runs", re.sub(r"[^\w-]+", "-", name)[:100]), Path("runs").exists()
+    with writing_to(usual):
+        usual.parent.mkdir(exist_ok=True)
+        while True:
+            with contextlib.suppress(FileExistsError):
+                (folder := unused_name(usual)).mkdir()
+                break
     try:
-        return run.save(out or unused_name(default))
-    except UsageError as error:
-        print(f"rlcourse: {error} Using {default.parent}/ instead.", file=sys.stderr)
-        return run.save(unused_name(default))
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):  # they are empty only if training never began
+            folder.rmdir()
+            if not had_runs:
+                usual.parent.rmdir()

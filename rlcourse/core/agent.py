@@ -35,7 +35,14 @@ class Agent(nn.Module):
     memory_dim = 0  # the numbers that a recurrent agent remembers
 
     def __init__(
-        self, observation_space: Space, action_space: Space, normalize_obs: bool, *, network: Named | None = None, masks: bool = False, **options: Any
+        self,
+        observation_space: Space,
+        action_space: Space,
+        normalize_obs: bool,
+        *,
+        network: Named | None = None,
+        masks: bool = False,
+        **options: Any,
     ) -> None:
         super().__init__()
         self.spec: dict[str, Any] = {
@@ -112,7 +119,9 @@ class Agent(nn.Module):
         return (middle + raw * half).clip(space.low, space.high).astype(space.dtype)
 
     @torch.no_grad()
-    def act(self, obs: np.ndarray, memory: Memory | None = None, sample: bool = False) -> np.ndarray:
+    def act(
+        self, obs: np.ndarray, memory: Memory | None = None, sample: bool = False
+    ) -> np.ndarray:
         """The greedy or a sampled action for each row of raw obs [N, obs_dim], for the env."""
         seen = self.recall(self.prepare(obs), memory)
         return self.to_env(self.sample(seen) if sample else self.greedy(seen))

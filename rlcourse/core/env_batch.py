@@ -81,7 +81,11 @@ class EnvList(EnvBatch):
     """
 
     def __init__(
-        self, make_env: Callable[[], gym.Env], count: int, seed: int | list[int], masks: bool = False
+        self,
+        make_env: Callable[[], gym.Env],
+        count: int,
+        seed: int | list[int],
+        masks: bool = False,
     ) -> None:
         super().__init__(count)
         self.envs = [make_env() for _ in range(count)]

@@ -37,7 +37,13 @@ def flat_mask(space: gym.Space, mask: Any, ended: bool = False) -> np.ndarray:
     sizes = choices(space)
     if mask is None and not ended:
         raise UsageError("The env gave no action mask. Give one at every reset and every step.")
-    parts = [np.ones(sum(sizes))] if mask is None else mask if isinstance(mask, tuple | list) else [mask]
+    parts = (
+        [np.ones(sum(sizes))]
+        if mask is None
+        else mask
+        if isinstance(mask, tuple | list)
+        else [mask]
+    )
     flat = np.concatenate([np.ravel(part) for part in parts])
     if len(flat) != sum(sizes) or not ((flat == 0) | (flat == 1)).all():
         raise UsageError(

@@ -10,8 +10,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import numpy as np
-
 from rlcourse._system.errors import UsageError, first_line
 
 _TUPLE = "__tuple__"  # JSON has only lists, and some of Gymnasium's wrappers insist on a tuple
@@ -82,7 +80,7 @@ def is_pair(value: Any) -> bool:
 
 def to_json(what: str, value: Any) -> Any:
     """Training uses this form too, so a loaded run makes the very env that it learned."""
-    if isinstance(value, np.generic):
+    if getattr(value, "shape", None) == ():  # a NumPy number
         value = value.item()
     if isinstance(value, os.PathLike):
         return os.fspath(value)

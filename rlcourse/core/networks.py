@@ -80,7 +80,11 @@ class Critic(nn.Module):
     """
 
     def __init__(
-        self, obs_dim: int, hidden: tuple[int, ...], scale: float = 1.0, encoder: Encoder | None = None
+        self,
+        obs_dim: int,
+        hidden: tuple[int, ...],
+        scale: float = 1.0,
+        encoder: Encoder | None = None,
     ):
         super().__init__()
         self.net = mlp([obs_dim, *hidden, 1], output_gain=1 / scale, encoder=encoder)

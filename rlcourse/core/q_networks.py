@@ -134,7 +134,15 @@ class QAgent(Agent):
     ) -> None:
         options |= {"hidden": hidden, "value_scale": value_scale, "dueling": dueling}
         super().__init__(observation_space, action_space, normalize_obs, **options)
-        self.q = QNetwork(self.obs_dim, self.act_dim, hidden, value_scale, dueling, self.encoder, bool(self.mask_dim))
+        self.q = QNetwork(
+            self.obs_dim,
+            self.act_dim,
+            hidden,
+            value_scale,
+            dueling,
+            self.encoder,
+            bool(self.mask_dim),
+        )
 
     def greedy(self, obs: Tensor) -> Tensor:
         return self.q(obs).argmax(dim=-1)

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from gymnasium import Space
 from torch import Tensor, nn
@@ -41,8 +40,8 @@ class RecurrentAgent(Agent):
         self.actor = new_actor(self, lstm_size + features, hidden, None)
         self.critic = Critic(lstm_size + features, hidden, value_scale)
 
-    def unroll(self, obs: Tensor, state: Tensor, ended: Tensor) -> tuple[Tensor, Tensor]:
-        """obs [T, N, obs_dim], state [N, 2 H] -> what the heads take [T, N, F], and the next state.
+    def unroll(self, obs: Tensor, state: Tensor, ended: Tensor) -> Tensor:
+        """obs [T, N, obs_dim], state [N, 2 H] -> what the heads take [T, N, F].
 
         After a step that `ended` [T, N] an episode, the state is zero again.
         """
@@ -53,7 +52,7 @@ class RecurrentAgent(Agent):
             h, c = self.lstm(x, (h, c))
             outputs.append(h)
             h, c = h * keep, c * keep
-        return torch.cat([torch.stack(outputs), features], dim=-1), torch.cat([h, c], dim=-1)
+        return torch.cat([torch.stack(outputs), features], dim=-1)
 
     def step(self, obs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """One step within an episode: obs [N, obs_dim] -> [N, F], and the next state."""
@@ -92,21 +91,24 @@ class Sequences(NamedTuple):
 
 
 @torch.no_grad()
-def collect_sequences(envs: EnvBatch, agent: RecurrentAgent, steps: int, state: Tensor) -> Sequences:
+def collect_sequences(
+    envs: EnvBatch, agent: RecurrentAgent, steps: int, state: Tensor
+) -> Sequences:
     """`steps` steps of every env, from the LSTM's `state`."""
     first_state, rows = state, []
     for _ in range(steps):
-        obs, valid = agent.prepare(envs.obs, learn=True), ~envs.resetting
+        obs = agent.prepare(envs.obs, learn=True)
         seen, state = agent.step(obs, state)
         action = agent.sample(seen)
         step = envs.step(agent.to_env(action))
         # A final observation is valued with its own episode's memory, so before the reset.
         next_seen, _ = agent.step(agent.prepare(step.next_obs), state)
-        flags = np.array([step.terminated, step.truncated, valid])
-        terminated, truncated, real = torch.as_tensor(flags, device=obs.device)
-        state = state * ~(terminated | truncated | ~real).unsqueeze(-1)
-        reward = torch.as_tensor(step.reward, device=obs.device)
-        rows.append((obs, seen, action, reward, next_seen, terminated, truncated, real))
-    obs, seen, action, *rest = map(torch.stack, zip(*rows, strict=True))
-    rollout = Rollout(seen, action, agent.actor(seen).log_prob(action), *rest)
+        reward, terminated, truncated = (torch.as_tensor(x, device=obs.device) for x in step[1:])
+        state = state * ~(terminated | truncated).unsqueeze(-1)
+        rows.append((obs, seen, action, reward, next_seen, terminated, truncated))
+    obs, seen, action, reward, next_seen, terminated, truncated = map(
+        torch.stack, zip(*rows, strict=True)
+    )
+    log_prob, valid = agent.actor(seen).log_prob(action), torch.ones_like(terminated)
+    rollout = Rollout(seen, action, log_prob, reward, next_seen, terminated, truncated, valid)
     return Sequences(obs, first_state, rollout, state)

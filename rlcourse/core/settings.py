@@ -59,7 +59,9 @@ class Settings:
     seed: int = setting(0, "Seeds the weights, the actions and the envs.", at_least=0)
     steps: int = setting(200_000, "Env steps, rounded up to a whole rollout.", at_least=1)
     until: float | None = setting(None, "Stop when evaluation reaches this return.")
-    eval_every: int = setting(5_000, "Steps between evaluations, if given, or with until.", at_least=0)
+    eval_every: int = setting(
+        5_000, "Steps between evaluations, if given, or with until.", at_least=0
+    )
     device: str = setting("auto", "auto, cpu, cuda, cuda:N or mps.")
     gamma: float = setting(0.99, "Discount.", at_least=0, at_most=1)
     num_envs: int = setting(8, "Copies of the env, stepped together.", at_least=1, at_most=4096)

@@ -97,7 +97,8 @@ def stretch(space: spaces.Box) -> np.ndarray:
 
 def _has_bounds(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
     """Envs write the largest float32 where they mean no bound."""
-    none = 0.99 * min(float(np.finfo(kind).max) for kind in (space.dtype, np.float32))  # type: ignore[arg-type]
+    kinds: list[Any] = [space.dtype, np.float32]
+    none = 0.99 * min(float(np.finfo(kind).max) for kind in kinds)
     return space.low > -none, space.high < none
 
 
@@ -109,7 +110,9 @@ def flatten_batch(space: Space, observations: Any) -> np.ndarray:
     dtype = np.uint8 if in_bytes(space) and image_of(space) else np.float32
     try:
         if isinstance(space, spaces.Discrete):
-            rows = np.reshape(observations, (len(observations), 1)) == space.start + np.arange(space.n)
+            rows = np.reshape(observations, (len(observations), 1)) == space.start + np.arange(
+                space.n
+            )
             fits = rows.any(axis=1).all()
         elif isinstance(space, spaces.Box):
             rows = np.asarray(observations)
@@ -125,7 +128,9 @@ def flatten_batch(space: Space, observations: Any) -> np.ndarray:
         for obs in observations:  # to show the one that is wrong
             flatten_batch(space, [obs])
     obs = observations[0]
-    shown = f"of shape {obs.shape}" if isinstance(obs, np.ndarray) and obs.ndim else _line(repr(obs))
+    shown = (
+        f"of shape {obs.shape}" if isinstance(obs, np.ndarray) and obs.ndim else _line(repr(obs))
+    )
     raise UsageError(
         f"The observation {shown} does not fit the observation_space {_line(str(space))}. "
         "Make them agree."

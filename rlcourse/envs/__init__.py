@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 
-from rlcourse.envs.ids import NAVIGATION
+from rlcourse.envs.ids import NAVIGATION, NO_VELOCITY
 
 gym.register(NAVIGATION, entry_point="rlcourse.navigation.env:NavigationEnv")
+gym.register(NO_VELOCITY, "rlcourse.envs.no_velocity:CartPoleNoVelocity", max_episode_steps=500)

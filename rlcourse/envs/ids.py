@@ -1,8 +1,9 @@
-"""The ids of the envs that are made elsewhere: navigation, and tasks with several agents."""
+"""The ids of the envs that are made elsewhere: our own, and tasks with several agents."""
 
 import re
 
 NAVIGATION = "rlcourse/Navigation-v0"
+NO_VELOCITY = "rlcourse/CartPoleNoVelocity-v0"
 CLIMBING_GAME = "ClimbingGame-v0"
 
 

@@ -46,7 +46,12 @@ def make_env(source: EnvSource, *, render: bool = False) -> gym.Env:
 
 
 def make_envs(
-    source: EnvSource, count: int, seed: int | list[int], *, vectorize: bool = False, masks: bool = False
+    source: EnvSource,
+    count: int,
+    seed: int | list[int],
+    *,
+    vectorize: bool = False,
+    masks: bool = False,
 ) -> EnvBatch:
     """`count` copies. With `vectorize`, in the env's native vector form if it has one.
 

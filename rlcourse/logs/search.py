@@ -29,7 +29,9 @@ def find_curves(source: Any, columns: Columns, notes: list[str]) -> list[Curve]:
     if repeats := sum(isinstance(p, Path) for p in found) - len(paths):
         notes.append(f"{repeats} of the paths repeat another. Each counts once.")
     curves = [curve for curve in found if isinstance(curve, Curve)]
-    curves += [Curve.of(Run.load(path, imports=False), str(path)) for path in paths if path.is_dir()]
+    curves += [
+        Curve.of(Run.load(path, imports=False), str(path)) for path in paths if path.is_dir()
+    ]
     files = _one_log_each([path for path in paths if not path.is_dir()], notes)
     return curves + _read(files, columns, notes)
 

@@ -3,6 +3,8 @@
 No weight belongs to a target. The target is an input, so one network can learn many.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from gymnasium import Space, spaces
@@ -87,7 +89,11 @@ class NavAgent(Agent):
         value_scale: float = 1.0,
         value_head: bool = True,
     ) -> None:
-        options = {"hidden": hidden, "value_scale": value_scale, "value_head": value_head}
+        options: dict[str, Any] = {
+            "hidden": hidden,
+            "value_scale": value_scale,
+            "value_head": value_head,
+        }
         super().__init__(observation_space, action_space, normalize_obs, **options)
         assert isinstance(observation_space, spaces.Dict)
         self.features, scenes = (spaces.flatdim(observation_space[k]) for k in ("goal", "scene"))

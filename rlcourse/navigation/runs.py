@@ -51,7 +51,9 @@ class NavTraining(Training[NavAgent]):
         super().__init__(algo, config, progress, partial(new_navigator, config), **options)
 
     @classmethod
-    def make_envs(cls, config: Settings, seed: int | list[int], vectorize: bool = False) -> NavBatch:
+    def make_envs(
+        cls, config: Settings, seed: int | list[int], vectorize: bool = False
+    ) -> NavBatch:
         assert isinstance(config, NavSettings)
         return NavBatch(Tasks(config), config.num_envs, seed)
 

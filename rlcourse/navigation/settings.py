@@ -54,7 +54,9 @@ class NavSettings(Settings):
         self.refuse("navigation or imitation", "action_masks")
         if not self.navigates:
             return
-        self.refuse("navigation, which has settings of its own", "env_kwargs", "wrappers", "network")
+        self.refuse(
+            "navigation, which has settings of its own", "env_kwargs", "wrappers", "network"
+        )
         if self.dumps:  # so that a saved run finds its scenes from any folder
             object.__setattr__(self, "dumps", str(Path(self.dumps).expanduser().absolute()))
         if len(self.hidden) != 3:

@@ -74,7 +74,11 @@ class Group:
 
 @contextlib.contextmanager
 def data_parallel(
-    training: Training[Any], size: int, program: Program, make_optimizer: MakeOptimizer, observe: Observer | None
+    training: Training[Any],
+    size: int,
+    program: Program,
+    make_optimizer: MakeOptimizer,
+    observe: Observer | None,
 ) -> Iterator[Iterator[Any]]:
     """Run the generator `program(agent, optimizer, envs, average, observe)` in `size` workers.
 
@@ -139,7 +143,13 @@ def _lead(
 
 
 def _follow(
-    program: Program, make_optimizer: MakeOptimizer, state: Arrays, replica: Replica, file: str, size: int, number: int
+    program: Program,
+    make_optimizer: MakeOptimizer,
+    state: Arrays,
+    replica: Replica,
+    file: str,
+    size: int,
+    number: int,
 ) -> Generator[Any, Any, None]:
     with contextlib.closing(replica.open(number)) as own:
         restore(optimizer := make_optimizer(own.agent), state)

@@ -5,6 +5,7 @@ checkpoint at one stroke. A replay is stored in pieces, each with the rows that 
 """
 
 import contextlib
+import functools
 import uuid
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +17,6 @@ import safetensors.numpy
 import torch
 
 from rlcourse._system.errors import UsageError, first_line
-from rlcourse._system.words import counted
 from rlcourse.runs import state
 from rlcourse.runs.journal import write_durably
 
@@ -36,8 +36,10 @@ class Checkpoints:
         self.restored: dict[str, str] = {}
         self._things: dict[str, Any] = {}
         self._counts, self._saved_rows = Counter[str](), dict[str, int]()
-        with self._reading():
-            self._stored = self._load(self.record["state"]) if self.record else {}
+
+    @functools.cached_property
+    def _stored(self) -> state.Arrays:
+        return self._load(self.record["state"]) if self.record else {}
 
     def keep(self, *things: Any, **by_name: Any) -> None:
         for name, thing in (state.named(things, self._counts) | by_name).items():
@@ -55,7 +57,7 @@ class Checkpoints:
             for file, _ in pieces:
                 state.add_rows(thing, self._load(file), self._device)
             self._saved_rows[name] = thing.added
-            self.restored[kind] = f"{kind} ({counted(len(thing), 'row')})"
+            self.restored[kind] = f"{kind} ({len(thing):,} rows)"
 
     def prepare(self, step: int) -> tuple[dict[str, Any] | None, dict[str, int]]:
         """Write a new checkpoint's files. Once run.json names them, give the result to `adopt`."""

@@ -14,7 +14,7 @@ CHECKPOINTS = 50
 # Settings that choose the seed, the machine or when to stop, and leave the learning as it is.
 INCIDENTAL = ("env", "seed", "device", "until", "eval_every", "backend", "address")
 # A run that lacks one of these settings did without.
-_NOT_USED: dict[str, Any] = {"env_kwargs": {}, "wrappers": [], "network": None, "init_from": ""}
+NOT_USED: dict[str, Any] = {"env_kwargs": {}, "wrappers": [], "network": None, "init_from": ""}
 SINCE_LAST_ROW = 0  # as a window: each value is the mean of the episodes since the one before
 ENV_STEPS, ROWS = "env steps", "episodes or log entries"
 UNRECORDED = "a custom env"  # the factory of a run that does not name it
@@ -33,6 +33,7 @@ class Curve:
         window: How many episodes each of `returns` is the mean of, or SINCE_LAST_ROW.
         evaluation: Whether the returns are from evaluation, and not from training.
         axis: What `step` counts.
+        evaluations: The steps and the greedy returns of a run's evaluations, if it had any.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Curve:
     window: int | None = 1
     evaluation: bool = False
     axis: str = ENV_STEPS
+    evaluations: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
     def of(cls, run: "Run", name: str | None = None) -> Self:
@@ -58,6 +60,8 @@ class Curve:
         curve = cls(
             name or f"seed {seed}", *points, run.algo, config["env"], seed, config, run.stopped
         )
+        if scores := run.tables.get("evaluations"):
+            curve = dataclasses.replace(curve, evaluations=(scores["step"], scores["return"]))
         if config["env"]:
             return curve
         members = getattr(run.agent, "agents", [run.agent] if run.agent else [])
@@ -118,5 +122,5 @@ def logged_like(curves: Sequence[Curve], logs: Sequence[Curve]) -> list[Curve]:
 
 def differing(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
     """The settings that both configs have, with different values."""
-    a, b = (_NOT_USED | config if config else config for config in (a, b))
+    a, b = (NOT_USED | config if config else config for config in (a, b))
     return [name for name in a if name in b and name not in INCIDENTAL and a[name] != b[name]]

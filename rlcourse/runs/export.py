@@ -28,7 +28,7 @@ def export(policy: Any, path: Path) -> Path:
         need("onnx", "ONNX files")
     obs, more = policy.example()
     inputs, batch = dict(_leaves("obs", obs)) | more, torch.export.Dim("batch")
-    shapes = torch.export.ShapesCollection()
+    shapes: Any = torch.export.ShapesCollection()
     for tensor in inputs.values():
         shapes[tensor] = {0: batch}
     try:

@@ -38,7 +38,8 @@ class RunFolder:
 
     def __init__(self, path: Path, options: Options, device: torch.device) -> None:
         self.path, self._options = path, options
-        self.checkpoints = Checkpoints(path, options.resumed and options.resumed._checkpoint, device)
+        record = options.resumed._checkpoint if options.resumed else None
+        self.checkpoints = Checkpoints(path, record, device)
         self._tables: dict[str, _Written] = {}
         self._born = self._due = self._instruments_due = time.monotonic()
         self.holds_run = options.resumed is not None

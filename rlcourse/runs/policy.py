@@ -20,7 +20,7 @@ class Policy(nn.Module):
     mean: Tensor
     deviation: Tensor
     middle: Tensor
-    half: Tensor
+    unit: Tensor
     low: Tensor
     high: Tensor
 
@@ -36,7 +36,7 @@ class Policy(nn.Module):
             self.register_buffer(name, torch.tensor(array, dtype=torch.float32))
         if isinstance(space, spaces.Box) and agent.stretch is not None:
             middle, half = agent.stretch
-            constants = {"middle": middle, "half": half, "low": space.low, "high": space.high}
+            constants = {"middle": middle, "unit": half, "low": space.low, "high": space.high}
         else:
             constants = {"low": np.asarray(getattr(space, "start", 0))}
         for name, array in constants.items():
@@ -62,7 +62,7 @@ class Policy(nn.Module):
         if agent.choices:
             action = action.to(self.dtype) + self.low
         else:
-            action = (self.middle + action.to(self.dtype) * self.half).clamp(self.low, self.high)
+            action = (self.middle + action.to(self.dtype) * self.unit).clamp(self.low, self.high)
         return action if held is None else (action, held["state"])
 
     def example(self) -> tuple[Any, dict[str, Tensor]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from rlcourse._system.errors import UsageError, unknown
 from rlcourse.core.events import together
+from rlcourse.envs.recipes import env_source
 from rlcourse.runs.options import Options
 from rlcourse.runs.resuming import inherited, is_over, resumed_config
 from rlcourse.runs.run import Run
@@ -57,7 +58,7 @@ class Request:
             if folder and folder.resolve() != own.resolve():
                 raise UsageError("A run resumes in its own folder. Leave out --out, or copy it.")
             if self.is_over:
-                self.resumed._config = self.config
+                self.resumed._env = env_source(self.config.env, vars(self.config))
                 return self.resumed
             folder, tensorboard = own, tensorboard or (own / "tensorboard").is_dir()
         if tensorboard and not folder:

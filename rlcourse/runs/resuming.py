@@ -59,7 +59,9 @@ def inherited(kind: type[Settings], given: dict[str, Any]) -> dict[str, Any]:
     run = Run.load(source)
     theirs, same_env = _settings(run), given.get("env", run.config["env"]) == run.config["env"]
     if theirs["env"] is None and "env" not in given:
-        raise UsageError(f"The env of {source} came from a factory, which is not saved: give an env.")
+        raise UsageError(
+            f"The env of {source} came from a factory, which is not saved: give an env."
+        )
     names = [*_SHAPE, *(name for name in _TASK if same_env or name != "env_kwargs")]
     # Random actions would throw away what the weights know.
     usual = {name: theirs[name] for name in names if name in theirs}

@@ -17,10 +17,10 @@ from rlcourse._system.imports import check_name, nothing_from
 from rlcourse.core.agent import Memory
 from rlcourse.core.masks import given_mask
 from rlcourse.core.named import Named, to_json
-from rlcourse.core.settings import EnvSource, Settings
+from rlcourse.core.settings import EnvSource
 from rlcourse.core.true_rewards import TrueRewards
 from rlcourse.envs.make import make_env
-from rlcourse.envs.recipes import env_source
+from rlcourse.envs.recipes import Recipe, env_source
 from rlcourse.runs import storage
 from rlcourse.runs.evaluation import check_episodes, check_fit, check_seed, evaluate
 from rlcourse.runs.export import export
@@ -63,7 +63,7 @@ class Run:
     factory: str | None = None
     rules: list[str] = field(default_factory=list)
     resumes: list[dict[str, Any]] = field(default_factory=list)
-    _config: Settings | None = None  # with the factory and the classes, if it was trained here
+    _env: EnvSource | None = None  # with the factory and the classes, if it was trained here
     _folder: Path | None = None  # if it was loaded
     _checkpoint: dict[str, Any] | None = None
 
@@ -127,16 +127,16 @@ class Run:
 
     def env_for(self, env: EnvSource | None, env_kwargs: dict[str, Any] | None = None) -> EnvSource:
         """The run's wrappers around `env`, or around its own, which keeps its arguments too."""
-        settings = vars(self._config) if self._config else self.config
-        if (source := env or settings["env"]) is None:
+        own = Recipe.of(env_source(self._env or self.config["env"] or "", self.config))
+        if not (source := env or own.env):
             raise UsageError("This run's env came from a factory, which is not saved: give an env.")
         self.import_code(env=env is None)
-        own = settings.get("env_kwargs", {}) if source == settings["env"] else {}
-        arguments = own | to_json("env_kwargs", env_kwargs or {})
-        return env_source(source, settings | {"env_kwargs": arguments})
+        arguments = own.arguments if source == own.env else {}
+        arguments = arguments | to_json("env_kwargs", env_kwargs or {})
+        return env_source(source, {"env_kwargs": arguments, "wrappers": own.wrappers})
 
     def import_code(self, env: bool = True) -> None:
-        """Import the wrappers and the env that a loaded run names, but nothing that came with it."""
+        """Import the classes and the env that a loaded run names, but nothing that came with it."""
         if not (folder := self._folder):
             return
         for wrapper in self.config.get("wrappers", ()):

@@ -52,7 +52,9 @@ def check_free(folder: Path) -> None:
     with writing_to(folder):
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             way_out = ", or resume its run" if (folder / "run.json").exists() else ""
-            raise UsageError(f"{folder} already exists and is not empty. Choose a new folder{way_out}.")
+            raise UsageError(
+                f"{folder} already exists and is not empty. Choose a new folder{way_out}."
+            )
         absolute = folder.resolve()
         trial = scratch_name(next(p for p in (absolute, *absolute.parents) if p.exists()) / "run")
         trial.mkdir()
@@ -143,7 +145,9 @@ def _read(folder: Path, text: bytes, imports: bool) -> tuple[str, dict[str, Any]
     tables, growing = {}, facts["stopped"] == "running"
     for name, expected in layouts.items():
         with _reading(folder / f"{name}.csv") as path:
-            tables[name] = from_csv(decode(journal.read(folder, path.name), path), expected, growing)
+            tables[name] = from_csv(
+                decode(journal.read(folder, path.name), path), expected, growing
+            )
     places = {"_folder": folder, "_checkpoint": record.get("checkpoint")}
     return spec["kind"], facts | places | {"agent": agent, "tables": tables}
 

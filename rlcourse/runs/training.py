@@ -84,7 +84,7 @@ class Training(Generic[Learner]):
     def checked_envs(
         cls, algo: str, config: Settings, vectorize: bool = False, step: int = 0
     ) -> Any:
-        """The run's envs, if the algorithm can act in them. A run that resumes gets new episodes."""
+        """The run's envs, if the algorithm can act in them. Resuming brings new episodes."""
         envs = cls.make_envs(config, [config.seed, 6, step] if step else config.seed, vectorize)
         envs.steps = step
         with contextlib.ExitStack() as on_error:
@@ -303,7 +303,9 @@ class Training(Generic[Learner]):
         tables = {name: self._log.whole(name) for name in self._log.names}
         for name, table_of in self._options.instruments.items():
             tables |= {name: table} if (table := table_of()) else {}
-        return self.RUN(**self._facts(), agent=self.agent, tables=tables, _config=self.config)
+        return self.RUN(
+            **self._facts(), agent=self.agent, tables=tables, _env=self.env_source(self.config)
+        )
 
 
 def _check_actions(algo: str, config: Settings, space: Space) -> None:

@@ -20,15 +20,16 @@ from rlcourse._system.errors import UsageError
 from rlcourse._system.files import unused_name, write_atomically, writing_to
 from rlcourse._system.formats import NewerFormatError, check_format
 from rlcourse.runs.run import FINISHED, Run
-from rlcourse.sweeps.result import Job
+from rlcourse.sweeps.result import Job, point_of
 from rlcourse.sweeps.user_code import SweepCode
 
 FORMAT = 2
+RUNNING = ".running"  # holds the runs that are training, each written by its worker
 _JOB_NAME = r"(.*_)?seed\d+"
 
 
 class SweepFolder:
-    """The one writer of a sweep's folder.
+    """The one writer of a sweep's record, and of its finished runs.
 
     Args:
         about: What the sweep is: "algo", "settings" and "grid" (the names).
@@ -77,6 +78,9 @@ class SweepFolder:
     def keep(self, job: Job) -> None:
         if job.run:
             job.folder = job.run.save(self.path / job.name)
+            shutil.rmtree(self.path / RUNNING / job.name, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                (self.path / RUNNING).rmdir()
         self.note(job)
 
     def note(self, *jobs: Job) -> None:
@@ -102,16 +106,31 @@ class SweepFolder:
         for name, run in runs.items():
             if difference := self._difference(run):
                 raise self._taken(f"{name} has {difference}")
-            point = {setting: run.config.get(setting) for setting in self._about["grid"]}
+            point = point_of(run.config, self._about["grid"])
             if name != Job(point, run.config["seed"]).name:
                 raise self._taken(f"{name} is no run of this grid")
+        if runs and (reason := self._code.difference(stored, list(runs.values()))):
+            raise self._taken(reason)
+        self._clear_running(stored)
         if not runs:  # with none to mix with, a sweep that only failed can be mended in place
             stored = {}
-        elif reason := self._code.difference(stored, {run.config["env"] for run in runs.values()}):
-            raise self._taken(reason)
         self._about = self._about | self._code.record(stored)
         self._records = stored.get("jobs", {})
         return {name: run for name, run in runs.items() if run.stopped in FINISHED}
+
+    def _clear_running(self, stored: dict[str, Any]) -> None:
+        """Leave only the runs that can go on. Going on after a NaN would hide that failure."""
+        for folder in sorted((self.path / RUNNING).glob("*")):
+            with contextlib.suppress(UsageError):
+                run = Run.load(folder)
+                same = not (self._difference(run) or self._code.difference(stored, [run]))
+                if same and run.stopped != "non-finite":
+                    continue
+            self._set_aside(folder, "held no run that could go on")
+
+    def _set_aside(self, folder: Path, why: str) -> None:
+        aside = folder.rename(unused_name(self.path / ".unfinished"))
+        print(f"{folder} {why}. It is now {aside}.", file=sys.stderr)
 
     def _resume(self, job: Job, run: Run | None) -> None:
         folder = self.path / job.name
@@ -122,8 +141,7 @@ class SweepFolder:
                 score = record.get("eval_return")
                 job.eval_return = score if isinstance(score, float) else None
         elif folder.exists():
-            aside = folder.rename(unused_name(self.path / ".unfinished"))
-            print(f"{folder} held no finished run. It is now {aside}.", file=sys.stderr)
+            self._set_aside(folder, "held no finished run")
 
     def _taken(self, reason: str) -> UsageError:
         return UsageError(f"{self.path} holds another sweep: {reason}. Choose a new folder.")

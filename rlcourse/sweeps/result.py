@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlcourse._system.errors import UsageError
+from rlcourse.core.named import from_json
 from rlcourse.runs.curves import Curve
 from rlcourse.runs.scores import score_text
 
@@ -116,6 +117,18 @@ class Sweep:
         return "\n".join(lines)
 
 
+def point_of(config: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """Where on a grid with these names the run with this `config` lies."""
+    arguments = from_json(config.get("env_kwargs", {}))
+    values = config | {f"env.{name}": value for name, value in arguments.items()}
+    sizes = {
+        name: tuple(x)
+        for name, x in config.items()
+        if isinstance(x, list) and name not in ("wrappers", "network")
+    }
+    return {name: (values | sizes).get(name) for name in names}
+
+
 def _lengths(jobs: list[Job]) -> tuple[str, str]:
     """A run that `until` stopped is scored when it did well, and after fewer steps than others."""
     runs = [job.run for job in jobs if job.run]
@@ -125,4 +138,4 @@ def _lengths(jobs: list[Job]) -> tuple[str, str]:
 
 
 def _text(value: Any) -> str:
-    return "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    return "x".join(map(str, value)) or "none" if isinstance(value, tuple | list) else str(value)

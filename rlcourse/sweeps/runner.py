@@ -1,10 +1,11 @@
 """Sweeping any training function over seeds and settings.
 
-Runs travel back to the caller, who alone writes, so workers need no folder in common.
+Finished runs travel back to the caller, who saves them, so workers need no folder in common.
 """
 
 import contextlib
 import numbers
+import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ from rlcourse.parallel.pool import Failed, call_each
 from rlcourse.parallel.workers import MAX_WORKERS
 from rlcourse.runs.run import FINISHED, Run
 from rlcourse.runs.storage import FACTS
-from rlcourse.runs.weights import rebuild, to_arrays
+from rlcourse.runs.weights import KINDS, rebuild, to_arrays
 from rlcourse.sweeps.folder import SweepFolder
 from rlcourse.sweeps.result import Job, Sweep
 
@@ -108,5 +109,6 @@ def _take(job: Job, result: Any, env: EnvSource | None) -> None:
         job.status, job.error, job.traceback = "failed", result.summary, result.traceback
     else:
         facts, spec, arrays, tables, job.eval_return = result
-        job.run = Run(**facts, agent=rebuild(spec, arrays), tables=tables, _env=env)
+        kind = pkgutil.resolve_name(KINDS[spec["kind"]][1])
+        job.run = kind(**facts, agent=rebuild(spec, arrays), tables=tables, _env=env)
         job.status = "finished"

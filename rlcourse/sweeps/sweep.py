@@ -1,7 +1,6 @@
 """Sweeping an algorithm by name."""
 
 import dataclasses
-import inspect
 import itertools
 import math
 import numbers
@@ -50,32 +49,36 @@ def sweep(
     """
     from rlcourse.sweeps import runner
     from rlcourse.sweeps.folder import SweepFolder
+    from rlcourse.sweeps.result import Job, point_of
     from rlcourse.sweeps.user_code import SweepCode
 
     algo = algos.known_name(algo)
-    settings, rules = _split(algo, keywords)
-    make = partial(algos.module_of(algo).Config, **settings)
+    settings, rules = _split(algo, keywords, grid if isinstance(grid, Mapping) else ())
+    make = partial(config_at, algos.module_of(algo).Config, settings)
     chosen = _seeds(seeds, first_seed)
     names, configs = _grid(algo, grid, settings, len(chosen))
-    chosen = [make(**_values(configs[0], names), seed=seed).seed for seed in chosen]
-    _check_machine(algo, configs, backend)
+    chosen = [dataclasses.replace(configs[0], seed=seed).seed for seed in chosen]
+    masked = _check_machine(algo, configs, backend)
 
     factory = settings["env"] if callable(settings.get("env")) else None
-    env_ids = sorted({config.env for config in configs if isinstance(config.env, str)})
-    code = SweepCode(rules | ({"env": factory} if factory else {}), env_ids)
+    named = {name: code for config in configs for name, code in _named_code(config).items()}
+    code = SweepCode(rules | ({"env": factory} if factory else {}), named)
     folder = None
     if out is not None:
         about = {
             "algo": algo,
-            "settings": {name: _stored(getattr(configs[0], name)) for name in settings},
+            "settings": {name: configs[0].stored()[name] for name in settings},
             "grid": names,
         }
-        difference = partial(_difference, algo, make, names)
+        difference = partial(_difference, algo, make, names, masked)
         folder = SweepFolder(Path(out).expanduser(), about, code, difference)
+    points = [point_of(config.stored(), names) for config in configs]
+    by_name = {Job(point, 0).name: config for point, config in zip(points, configs, strict=True)}
+    place = folder.path.resolve() if folder else None
     return runner.sweep(
-        partial(_train, algo, code.worker_set_up(), **settings, **rules),
+        partial(_train, algo, code.worker_set_up(), by_name, rules, place),
         chosen,
-        [_values(config, names) for config in configs],
+        points,
         folder=folder,
         env=factory,
         jobs=jobs,
@@ -86,27 +89,60 @@ def sweep(
     )
 
 
-def _train(algo: str, set_up: list[Callable[[], None]], **keywords: Any) -> "Run":
+def config_at(kind: type[Settings], settings: dict[str, Any], point: dict[str, Any]) -> Settings:
+    """The config at one point of a grid, where "env.size" is the env's argument size."""
+    given = settings | {name: x for name, x in point.items() if not name.startswith("env.")}
+    arguments = {name[4:]: x for name, x in point.items() if name.startswith("env.")}
+    config = kind(**given)
+    return dataclasses.replace(config, env_kwargs=config.env_kwargs | arguments)
+
+
+def _train(
+    algo: str,
+    set_up: list[Callable[[], None]],
+    configs: dict[str, Settings],
+    rules: dict[str, Any],
+    folder: Path | None,
+    seed: int,
+    **point: Any,
+) -> "Run":
+    """In the worker. One that shares the sweep's folder keeps its checkpoints there."""
+    from rlcourse.sweeps.folder import RUNNING
+    from rlcourse.sweeps.result import Job
+
     for step in set_up:
         step()
+    keywords: dict[str, Any] = vars(configs[Job(point, 0).name]) | {"seed": seed} | rules
+    if folder and (folder / "sweep.json").exists():
+        own = folder / RUNNING / Job(point, seed).name
+        keywords["resume" if (own / "run.json").exists() else "out"] = own
     return algos.train(algo, progress=False, **keywords)
 
 
-def _split(algo: str, keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _split(
+    algo: str, keywords: dict[str, Any], varied: Iterable[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings, and the rules that are not the algorithm's own."""
-    module = algos.module_of(algo)
-    fields = module.Config.declared()
-    usual = {name: p.default for name, p in inspect.signature(module.train).parameters.items()}
-    del usual["config"]
-    for name in keywords:
-        if name not in fields and name not in usual:
-            raise unknown(f"{algo} setting", name, [*fields, *usual])
-    if "seed" in keywords:
+    from rlcourse.runs.request import split
+    from rlcourse.runs.resuming import inherited
+
+    settings, rules = split(algo, module := algos.module_of(algo), keywords)
+    if "seed" in settings:
         raise UsageError("A sweep takes seeds and first_seed, not seed.")
-    rules = {k: v for k, v in keywords.items() if k in usual and v is not usual[k]}
     if "observe" in rules:
         raise UsageError("An instrument would stay behind in a worker. Give it to rlcourse.train.")
-    return {k: v for k, v in keywords.items() if k in fields}, rules
+    usual = inherited(module.Config, settings)
+    return {name: x for name, x in usual.items() if name in settings or name not in varied}, rules
+
+
+def _named_code(config: Settings) -> dict[str, Any]:
+    """The env id and the classes that a config names."""
+    import gymnasium as gym
+    from torch import nn
+
+    code: dict[str, Any] = {config.env: config.env} if isinstance(config.env, str) else {}
+    code |= {wrapper.name: wrapper.find(gym.Wrapper) for wrapper in config.wrappers}
+    return code | ({config.network.name: config.network.find(nn.Module)} if config.network else {})
 
 
 def _seeds(seeds: Any, first: Any) -> list[Any]:
@@ -130,25 +166,28 @@ def _grid(
         raise UsageError("grid must be a dict, such as {'gamma': [0.9, 0.99]}.")
     axes = {}
     for name, values in (grid or {}).items():
-        if name not in config.declared():
+        argument = str(name).removeprefix("env.") if str(name).startswith("env.") else None
+        if name not in config.declared() and not (argument or "").isidentifier():
             raise unknown(f"{algo} setting", str(name), config.declared())
         if name == "seed":
             raise UsageError("Seeds are no part of the grid. Give them as seeds.")
-        if name in settings:
+        if name in settings or (
+            argument in settings.get("env_kwargs", ()) and not settings.get("init_from")
+        ):
             raise UsageError(f"{name} is both in the grid and fixed. Give it once.")
         axes[name] = list(itertools.islice(values, MAX_RUNS + 1)) if _is_many(values) else []
         if not axes[name]:
             raise UsageError(f"The grid needs a list of values for {name}, not {values!r}.")
-        if any(map(callable, axes[name])):
+        if name not in ("wrappers", "network") and any(map(callable, axes[name])):
             raise UsageError(f"The grid's {name} values name folders, so none can be a function.")
     if max(seeds, 1) * math.prod(map(len, axes.values())) > MAX_RUNS:
         raise UsageError(f"A sweep makes at most {MAX_RUNS:,} runs. Use fewer seeds or values.")
     points = (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
-    return list(axes), [config(**settings, **point) for point in points]
+    return list(axes), [config_at(config, settings, point) for point in points]
 
 
-def _check_machine(algo: str, configs: list[Settings], backend: str) -> None:
-    """Refuse once, and now, an env id or a device that would fail every run."""
+def _check_machine(algo: str, configs: list[Settings], backend: str) -> list[Any]:
+    """Refuse now an env id or a device that would fail every run. Returns the ids with masks."""
     from rlcourse.core.devices import pick_device
     from rlcourse.runs.training import Training
     from rlcourse.sweeps.registrations import travels_as_code
@@ -158,45 +197,47 @@ def _check_machine(algo: str, configs: list[Settings], backend: str) -> None:
         for device in {config.device for config in configs}:
             pick_device(device)
     kind = TeamTraining if configs[0].ENVS == "team" else Training
-    for env, config in {c.env: c for c in configs if isinstance(c.env, str)}.items():
-        if travels_as_code(env):  # making one here could change what the workers get
+    masked = []
+    for config in {repr(kind.env_source(c)): c for c in configs}.values():
+        # Making one here could change what the workers get.
+        if not isinstance(config.env, str) or travels_as_code(config.env):
             continue
         try:
-            kind.checked_envs(algo, dataclasses.replace(config, num_envs=1)).close()
+            (envs := kind.checked_envs(algo, dataclasses.replace(config, num_envs=1))).close()
+            masked += [config.env] if getattr(envs, "masks", False) else []
         except UsageError:
             raise
         except Exception:
             continue  # a fault in the env's own code, which its runs will report with a traceback
+    return masked
 
 
 def _difference(
-    algo: str, make: Callable[..., Settings], names: list[str], run: "Run"
+    algo: str, make: Callable[..., Settings], names: list[str], masked: list[Any], run: "Run"
 ) -> str | None:
     """How `run` differs from what the sweep would train with that seed, at that grid point."""
+    from rlcourse.sweeps.result import point_of
+
     if run.algo != algo:
         return f"algorithm {run.algo}, not {algo}"
     try:
-        ours = make(**{name: run.config[name] for name in ["seed", *names] if name in run.config})
+        point = {
+            name: x
+            for name, x in point_of(run.config, names).items()
+            if name in run.config or x is not None
+        }
+        ours = make(point | {"seed": run.config["seed"]})
     except UsageError:
         return "settings that do not go with these"
     # A setting that the run lacks is newer than the run, which behaved as the default does.
-    preset = ours.PRESETS.get(ours.env, {}) if isinstance(ours.env, str) else {}
-    for name, (_, declared) in ours.declared().items():
-        if name == "eval_every" and ours.until is None:  # it then has no effect
+    usual = type(ours)(env=ours.env).stored()
+    usual["action_masks"] = ours.action_masks and ours.env not in masked  # but it obeyed none
+    for name, value in ours.stored().items():
+        if name == "eval_every" and ours.until is None:  # it then leaves the run as it is
             continue
-        theirs = run.config.get(name, _stored(preset.get(name, declared.usual)))
-        if theirs != (value := _stored(getattr(ours, name))):
+        if (theirs := run.config.get(name, usual[name])) != value:
             return f"{name} {theirs}, not {value}"
     return None
-
-
-def _values(config: Settings, names: list[str]) -> dict[str, Any]:
-    return {name: getattr(config, name) for name in names}
-
-
-def _stored(value: Any) -> Any:
-    """A setting as run.json has it."""
-    return None if callable(value) else list(value) if isinstance(value, tuple) else value
 
 
 def _is_many(values: Any) -> bool:

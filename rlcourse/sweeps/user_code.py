@@ -1,13 +1,15 @@
 """The user's code in a sweep, and whether stored runs and workers have the same."""
 
+import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from rlcourse._system.errors import UsageError
 from rlcourse._system.words import listed
 from rlcourse.parallel.pickling import env_registrar
+from rlcourse.runs.run import Run
 from rlcourse.sweeps.fingerprint import UNKNOWN, fingerprint
 from rlcourse.sweeps.format_1 import is_same_rule
 
@@ -15,12 +17,15 @@ _verdicts: dict[str, list[str]] = {}  # in a worker: what differed when it impor
 
 
 class SweepCode:
-    """The swapped rules by name, with "env" for a factory, and the env ids."""
+    """The swapped rules by name, with "env" for a factory, and the `named` code.
 
-    def __init__(self, rules: dict[str, Any], env_ids: Sequence[str]) -> None:
-        self._given = rules
+    That is each env id, wrapper and network, by the name that a run stores.
+    """
+
+    def __init__(self, rules: dict[str, Any], named: dict[str, Any]) -> None:
+        self._given, self._named = rules, named
         self._rules = {name: fingerprint(rule) for name, rule in rules.items()}
-        self._envs = {env: fingerprint(env) for env in env_ids}
+        self._envs = {name: fingerprint(named[name]) for name in sorted(named)}
         self._all = [*self._rules.values(), *self._envs.values()]
 
     def record(self, stored: dict[str, Any]) -> dict[str, Any]:
@@ -29,8 +34,8 @@ class SweepCode:
         rules = {name: found.record() for name, found in self._rules.items()}
         return {"rules": rules, "envs": stored.get("envs", {}) | envs}
 
-    def difference(self, stored: dict[str, Any], trained_on: set[Any]) -> str | None:
-        """Why runs with this sweep.json, on these env ids, cannot be taken for this code's."""
+    def difference(self, stored: dict[str, Any], runs: list[Run]) -> str | None:
+        """Why runs with this sweep.json, cannot be taken for this code's."""
         theirs = stored.get("rules", {})
         for name in sorted(theirs.keys() | self._rules.keys()):
             if name not in theirs or name not in self._rules:
@@ -40,10 +45,13 @@ class SweepCode:
                     return reason
             elif not is_same_rule(theirs[name], self._given[name]):
                 return _unrecorded(name)
-        for env in sorted(self._envs.keys() & trained_on):
+        trained_on = json.dumps([run.config for run in runs])
+        for env in (name for name in self._envs if json.dumps(name) in trained_on):
             ours = self._envs[env].parts
             if record := stored.get("envs", {}).get(env):
-                if reason := _changed("env", record.get("parts", {}), ours):
+                if reason := _changed(
+                    "env" if env is self._named[env] else env, record.get("parts", {}), ours
+                ):
                     return reason
             elif ours:
                 return _unrecorded(env)
@@ -57,7 +65,9 @@ class SweepCode:
         """To call in a worker before each run."""
         steps = [env_registrar(env) for found in self._all for env in found.env_ids]
         if expected := {name: found.parts[name] for found in self._all for name in found.on_disk}:
-            steps.append(partial(_check_modules, [*self._given.values(), *self._envs], expected))
+            steps.append(
+                partial(_check_modules, [*self._given.values(), *self._named.values()], expected)
+            )
         return steps
 
 

@@ -50,7 +50,9 @@ class TeamRun(Run):
         return actions
 
     @torch.no_grad()
-    def value(self, obs: Any, *, mask: Any = None, memory: Memory | None = None) -> dict[Any, float]:
+    def value(
+        self, obs: Any, *, mask: Any = None, memory: Memory | None = None
+    ) -> dict[Any, float]:
         team = self.agent
         places, flat = _places(team, obs), [np.zeros((1, a.obs_dim)) for a in team.agents]
         for name, k in places.items():
@@ -83,7 +85,9 @@ class TeamTraining(Training[Learner]):
     RUN = TeamRun
 
     @classmethod
-    def make_envs(cls, config: Settings, seed: int | list[int], vectorize: bool = False) -> TeamBatch:
+    def make_envs(
+        cls, config: Settings, seed: int | list[int], vectorize: bool = False
+    ) -> TeamBatch:
         return _batch(cls.env_source(config), config.num_envs, seed)
 
     @staticmethod

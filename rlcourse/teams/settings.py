@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rlcourse.core.settings import EnvSource, ReplaySettings, setting
+from rlcourse.core.settings import EnvSource, ReplaySettings, Setting, setting
 from rlcourse.envs.ids import team_id
 
 TEAM_ENV = setting(
@@ -17,10 +17,11 @@ class TeamSettings(ReplaySettings):
     ENVS = "team"
 
     env: EnvSource = TEAM_ENV
-    action_masks: bool = setting(False, "Not for teams.")
 
     def __post_init__(self) -> None:
         if isinstance(self.env, str):
             object.__setattr__(self, "env", team_id(self.env))
+        if isinstance(self.action_masks, Setting):  # not given
+            object.__setattr__(self, "action_masks", False)
         super().__post_init__()
         self.refuse("teams", "wrappers", "network", "action_masks")

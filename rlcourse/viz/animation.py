@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import io
+import itertools
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -68,20 +69,18 @@ def animate(
     if not 1 <= steps <= MAX_STEPS:
         raise UsageError(f"steps must be between 1 and {MAX_STEPS}, not {steps}.")
     check_seed(seed)
-    with rendering(env or run.env, run.make_env) as world:
+    with rendering(run.env_for(env), run.make_env) as world:
         run.check_fit(world)
         metadata, team = getattr(world, "metadata", {}), hasattr(world, "possible_agents")
         fps = metadata.get("render_fps") or 20
         every = -(-fps // 25)  # a GIF plays no faster than about 25 frames a second
-        obs, _ = world.reset(seed=seed)
-        frames, total = [frame_of(world)], 0.0
-        for step in range(1, steps + 1):
-            obs, reward, over = run.play(world, obs)
+        frames, total = [], 0.0
+        for step, reward in enumerate(itertools.islice(run.play(world, seed), steps + 1)):
             total += reward
-            if step % every == 0 or over:
+            if step % every == 0:
                 frames.append(frame_of(world))
-            if over:
-                break
+        if step % every:
+            frames.append(frame_of(world))
     earned = score_text(total)
     earns = f"team earns {earned} an agent" if team else f"agent earns {earned}"
     alt = alt or f"The {run.algo} {earns} in {step} greedy steps."

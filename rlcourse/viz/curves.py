@@ -31,10 +31,6 @@ def learning_curves(groups: Groups, alt: str | None = None) -> Figure:
     return fig
 
 
-def labelled_below(groups: Groups) -> Figure:
-    return learning_curves(groups)
-
-
 def grouped(runs: Sequence[Run | Curve], sources: Sequence[str] = ()) -> dict[str, list[Curve]]:
     """Runs that differ only in their seeds, under a label that says what sets them apart."""
     return {label_of(traits): curves for traits, curves in pooled(_curves(runs), sources).items()}
@@ -61,20 +57,34 @@ def draw_group(ax: Axes, runs: Sequence[Curve], number: int, label: str) -> None
     label += "" if curves else " (no episode ended)"
     marker = "o" if len(steps) == 1 else ""
     ax.plot(steps, returns, dash, color=color, lw=2.2, marker=marker, label=literal(label))
+    if scores := [run.evaluations for run in runs if run.evaluations is not None]:
+        words = "greedy evaluation" if number == 0 else None
+        ax.plot(
+            *_mean(scores, None),
+            "D",
+            color=color,
+            markersize=4,
+            markerfacecolor="white",
+            label=words,
+        )
 
 
 def label_axes(ax: Axes, drawn: Sequence[Curve]) -> None:
     measures = {curve.measure for curve in drawn}
     ax.set_xlabel(drawn[0].axis if drawn else ENV_STEPS)
+    measures |= {"evaluation" for curve in drawn if curve.evaluations is not None}
     ax.set_ylabel(measures.pop() if len(measures) == 1 else "return")
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _mean(curves: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+def _mean(
+    curves: list[tuple[np.ndarray, np.ndarray]], points: int | None = 60
+) -> tuple[np.ndarray, np.ndarray]:
     """Over the steps that all curves cover. One that broke off early does not cut the rest."""
     half = np.median([steps[-1] for steps, _ in curves]) / 2
     curves = [curve for curve in curves if curve[0][-1] >= half]
-    steps = np.linspace(max(s[0] for s, _ in curves), min(s[-1] for s, _ in curves), 60)
+    points = points or min(len(steps) for steps, _ in curves)
+    steps = np.linspace(max(s[0] for s, _ in curves), min(s[-1] for s, _ in curves), points)
     return steps, np.mean([np.interp(steps, *curve) for curve in curves], axis=0)
 
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rlcourse.runs.curves import Curve
+from rlcourse.runs.curves import NOT_USED, Curve
 
 Traits = tuple[tuple[str, str], ...]  # (what it is, its words), as in ("gamma", "gamma=0.9")
 
@@ -28,7 +28,8 @@ def pooled(curves: Sequence[Curve], sources: Sequence[str] = ()) -> dict[Traits,
             "spaces": curve.spaces if any(p.spaces != curve.spaces for p in peers) else "",
         }
         for name, value in settings[curve].items():
-            if any(settings[peer].get(name, ...) != value for peer in peers):
+            lacking = ... if name.startswith("env.") else value  # a setting newer than the run
+            if any(settings[peer].get(name, lacking) != value for peer in peers):
                 traits[f"{name}="] = f"{name}={value}"
         traits["measure"] = curve.measure if mixed else ""
         groups.setdefault(tuple((k, v) for k, v in traits.items() if v), []).append(curve)
@@ -41,6 +42,8 @@ def label_of(traits: Iterable[tuple[str, str]]) -> str:
 
 def _settings(curve: Curve) -> dict[str, Any]:
     """Under the names that a sweep's grid has for them. JSON stores a tuple as a list."""
-    settings = {name: value for name, value in curve.config.items() if name != "seed"}
+    config = NOT_USED | curve.config if curve.config else {}
+    idle = ("seed",) if config.get("until") else ("seed", "eval_every")
+    settings = {name: value for name, value in config.items() if name not in idle}
     settings |= {f"env.{k}": v for k, v in sorted((settings.pop("env_kwargs", None) or {}).items())}
     return {name: list(x) if isinstance(x, tuple) else x for name, x in settings.items()}

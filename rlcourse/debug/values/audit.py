@@ -52,5 +52,5 @@ def audit_values(
         raise UsageError(f"reward_range must be (least, most), not {reward_range!r}.")
     check_count("episodes", episodes, 10)
     with private_streams(seed):
-        played = play(act, value, env, gamma, episodes, seed, past_limit)
+        played = play(agent, env, gamma, episodes, seed, past_limit)
     return judge(played, gamma, kind, reward_range)

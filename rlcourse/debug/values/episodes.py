@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -10,10 +9,13 @@ import numpy as np
 from torch import Tensor
 
 from rlcourse._system.errors import UsageError
+from rlcourse.core.agent import Memory
+from rlcourse.core.masks import given_mask
 from rlcourse.core.settings import EnvSource
-from rlcourse.debug.agents import one_number
+from rlcourse.debug.agents import act_and_value, one_number
 from rlcourse.debug.arrays import copy_values
 from rlcourse.envs.make import make_env
+from rlcourse.runs.run import Run
 
 ONE_AGENT = "audit_values is for one agent: with several, a return depends on the others too."
 MAX_AUDITED = 1000  # steps of an episode
@@ -31,8 +33,7 @@ class Episode(NamedTuple):
 
 
 def play(
-    act: Callable,
-    value: Callable,
+    agent: Any,
     source: EnvSource,
     gamma: float,
     episodes: int,
@@ -56,7 +57,7 @@ def play(
                 restore.callback(setattr, clock, "_max_episode_steps", clock._max_episode_steps)
                 clock._max_episode_steps = length
         seeds = np.random.SeedSequence([seed, 2]).generate_state(episodes)  # not training's stream
-        return [_episode(act, value, env, gamma, int(s), audited, length) for s in seeds]
+        return [_episode(agent, env, gamma, int(s), audited, length) for s in seeds]
 
 
 def _single_agent_env(source: Any) -> gym.Env:
@@ -71,25 +72,35 @@ def _single_agent_env(source: Any) -> gym.Env:
 
 
 def _episode(
-    act: Callable, value: Callable, env: gym.Env, gamma: float, seed: int, audited: int, length: int
+    agent: Any, env: gym.Env, gamma: float, seed: int, audited: int, length: int
 ) -> Episode:
-    obs, _ = env.reset(seed=seed)
+    obs, info = env.reset(seed=seed)
+    act, value = act_and_value(agent)
+    memory = Memory()
+
+    def more() -> dict[str, Any]:
+        """What a run takes besides the observation."""
+        if not isinstance(agent, Run):
+            return {}
+        mask = given_mask(env, obs, info) if agent.agent.mask_dim else None
+        return {"mask": mask, "memory": memory}
+
     predicted: list[float] = []
     rewards: list[float] = []
     terminated = truncated = False
     while not (terminated or truncated) and len(rewards) < length:
         if len(rewards) < audited:
-            predicted.append(_number(value(obs)))
-        action = act(obs)
+            predicted.append(_number(value(obs, **more())))
+        action = act(obs, **more())
         action = copy_values(action)[()] if isinstance(action, Tensor) else action
-        obs, reward, terminated, truncated, _ = env.step(action)
+        obs, reward, terminated, truncated, info = env.step(action)
         rewards.append(float(reward))
     if not np.isfinite(rewards).all():
         raise UsageError(
             "The env paid a NaN or an infinity: check it, and the actions it is given."
         )
     # Zero for what was cut off would make even an exact critic look wrong. Its own guess cannot.
-    future = 0.0 if terminated else _number(value(obs))
+    future = 0.0 if terminated else _number(value(obs, **more()))
     real = np.empty(len(rewards))
     for t in reversed(range(len(rewards))):
         real[t] = future = rewards[t] + gamma * future
