@@ -13,6 +13,7 @@ from typing import Any
 
 import rlcourse
 from benchmarks.bands import SEEDS as BAND
+from rlcourse.envs.ids import NO_VELOCITY
 
 HALF = BAND[:12]
 TWENTY, TEN, FIVE = (range(1000, 1000 + count) for count in (20, 10, 5))
@@ -23,6 +24,8 @@ TARGETS = [
     ("a3c --mode gradients", "CartPole-v1", 475, BAND),
     ("a3c --mode hogwild", "CartPole-v1", 475, HALF),
     ("trpo --workers 2", "CartPole-v1", 475, TEN),
+    ("ppo-lstm", NO_VELOCITY, 475, FIVE),
+    ("ppo", NO_VELOCITY, 475, FIVE),
     *((algo, "Pendulum-v1", -250, TWENTY) for algo in ("trpo", "ppo")),
     *((algo, "Pendulum-v1", -200, BAND) for algo in ("ddpg", "td3", "sac-v1", "sac")),
     *((algo, "mpe/simple_speaker_listener-v4", -13, TEN) for algo in ("maddpg", "iql")),

@@ -31,6 +31,7 @@ def blocks(page, language):
 
 def each_page(language):
     pages = [page for page in PAGES if blocks(page, language)]
+    pages = [page for page in pages if page.name != "project.md"]  # it has a test of its own
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 

@@ -56,7 +56,7 @@ def rebuild_space(description: dict[str, Any]) -> Space:
         case {"kind": "MultiDiscrete", "nvec": nvec, "start": start}:
             return spaces.MultiDiscrete(nvec, description.get("dtype", "int64"), start=start)
         case {"kind": "MultiBinary", "shape": shape}:
-            return spaces.MultiBinary(shape)
+            return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
         case {"kind": "Tuple", "parts": parts}:
             return spaces.Tuple(map(rebuild_space, parts))
         case {"kind": "Dict", "parts": parts}:

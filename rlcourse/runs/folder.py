@@ -53,14 +53,16 @@ class RunFolder:
     def held(self) -> Iterator[None]:
         """The system holds the lock, so it ends with the process, however that ends."""
         is_new = not self.path.exists()
-        if not self.holds_run:
-            storage.check_free(self.path)
         lock = filelock.FileLock(self.checkpoints.folder / ".lock")
+        # A run that was killed before its first save has left only its lock.
+        if not self.holds_run and (
+            storage.holds_run(self.path) or not Path(lock.lock_file).exists()
+        ):
+            storage.check_free(self.path)
         try:
-            with writing_to(self.path):
-                self.checkpoints.folder.mkdir(parents=True, exist_ok=self.holds_run)
-                with contextlib.suppress(filelock.Timeout):
-                    lock.acquire(blocking=False)
+            with writing_to(self.path), contextlib.suppress(filelock.Timeout):
+                self.checkpoints.folder.mkdir(parents=True, exist_ok=True)
+                lock.acquire(blocking=False)
             if not lock.is_locked:
                 raise UsageError(f"{self.path} is still training. Stop that first, or wait for it.")
             with endings_raise():

@@ -47,11 +47,15 @@ def library_versions() -> dict[str, str]:
     return {"rlcourse": __version__, "python": platform.python_version(), **libraries}
 
 
+def holds_run(folder: Path) -> bool:
+    return any((place / "run.json").is_file() for place in (folder / journal.NEXT, folder))
+
+
 def check_free(folder: Path) -> None:
     """Refuse a folder that a run could not be saved to. Leaves nothing behind."""
     with writing_to(folder):
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            way_out = ", or resume its run" if (folder / "run.json").exists() else ""
+            way_out = ", or resume its run" if holds_run(folder) else ""
             raise UsageError(
                 f"{folder} already exists and is not empty. Choose a new folder{way_out}."
             )
@@ -106,7 +110,7 @@ def read_run(folder: Path, imports: bool = True) -> tuple[str, dict[str, Any]]:
 
     Without `imports`, the agent is None if its network is a user's.
     """
-    if not any((place / "run.json").is_file() for place in (folder / journal.NEXT, folder)):
+    if not holds_run(folder):
         problem = "holds no run.json" if folder.is_dir() else "is not a folder"
         raise UsageError(f"{folder} {problem}. Give the folder that `rlcourse train` wrote.")
     while True:

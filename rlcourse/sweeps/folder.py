@@ -20,6 +20,7 @@ from rlcourse._system.errors import UsageError
 from rlcourse._system.files import unused_name, write_atomically, writing_to
 from rlcourse._system.formats import NewerFormatError, check_format
 from rlcourse.runs.run import FINISHED, Run
+from rlcourse.runs.storage import holds_run
 from rlcourse.sweeps.result import Job, point_of
 from rlcourse.sweeps.user_code import SweepCode
 
@@ -120,7 +121,7 @@ class SweepFolder:
 
     def _clear_running(self, stored: dict[str, Any]) -> None:
         """Leave only the runs that can go on. Going on after a NaN would hide that failure."""
-        for folder in sorted((self.path / RUNNING).glob("*")):
+        for folder in filter(holds_run, sorted((self.path / RUNNING).glob("*"))):
             with contextlib.suppress(UsageError):
                 run = Run.load(folder)
                 same = not (self._difference(run) or self._code.difference(stored, [run]))

@@ -107,6 +107,7 @@ def _train(
     **point: Any,
 ) -> "Run":
     """In the worker. One that shares the sweep's folder keeps its checkpoints there."""
+    from rlcourse.runs.storage import holds_run
     from rlcourse.sweeps.folder import RUNNING
     from rlcourse.sweeps.result import Job
 
@@ -115,7 +116,7 @@ def _train(
     keywords: dict[str, Any] = vars(configs[Job(point, 0).name]) | {"seed": seed} | rules
     if folder and (folder / "sweep.json").exists():
         own = folder / RUNNING / Job(point, seed).name
-        keywords["resume" if (own / "run.json").exists() else "out"] = own
+        keywords["resume" if holds_run(own) else "out"] = own
     return algos.train(algo, progress=False, **keywords)
 
 

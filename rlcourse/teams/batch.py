@@ -109,11 +109,6 @@ class TeamBatch:
                 "A truncated agent needs its last one too."
             )
         flat = flatten_batch(self._spaces[k], [seen[self.names[k]]])[0]
-        if flat.shape != self.obs[k].shape[1:]:
-            raise UsageError(
-                f"The observation of {self.names[k]!r} has {flat.size} numbers, and its "
-                f"observation_space has {self.obs[k].shape[1]}. Make them agree."
-            )
         return finite("an observation", flat, self.steps)
 
 

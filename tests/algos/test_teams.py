@@ -181,7 +181,7 @@ def test_a_seed_gives_one_run_on_mpe2(algo, env, device):
         ("step", lambda obs, _, *rest: (obs, 1.0, *rest), "step must return dicts"),
         ("step", lambda obs, _, *rest: (obs, {0: 1.0}, *rest), "1 acted"),
         ("step", lambda _, *rest: ({}, *rest), "no observation for 1"),
-        ("step", lambda _, *rest: ({1: [0.0]}, *rest), "has 1 numbers, and its observation_space"),
+        ("step", lambda _, *rest: ({1: [0.0]}, *rest), "does not fit the observation_space"),
     ],
 )
 def test_an_env_that_breaks_the_api_is_told_how(method, spoil, words, monkeypatch):

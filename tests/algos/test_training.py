@@ -33,6 +33,8 @@ def brief(algo, **settings):
     own = {"rollout_steps": 32} if algo in ON_POLICY[1:] else {}
     if algo == "a3c":
         own = {"backend": "threads", "workers": 1, "rollout_steps": 8}
+    elif algo == "ppo-lstm":
+        own = {"env": "CartPole-v1"}
     elif algo not in ON_POLICY:
         own = {"steps": 120, "warmup": 40, "batch_size": 16, "target_every": 2, "hidden": (16,)}
     return rlcourse.train(algo, **{"steps": 500, "num_envs": 2} | own | settings)
@@ -175,10 +177,10 @@ def test_replay_holds_real_transitions_and_actions_within_uneven_bounds(algo):
         (
             "dqn",
             "Pendulum-v1",
-            "can: a2c, a3c, ddpg, ppo, reinforce, sac, sac-v1, td3, trpo.",
+            "can: a2c, a3c, ddpg, ppo, ppo-lstm, reinforce, sac, sac-v1, td3, trpo.",
         ),
-        ("sac", "CartPole-v1", "These can: a2c, a3c, dqn, ppo, reinforce, trpo."),
-        ("td3", Unbounded, "These can: a2c, a3c, ppo, reinforce, trpo."),
+        ("sac", "CartPole-v1", "These can: a2c, a3c, dqn, ppo, ppo-lstm, reinforce, trpo."),
+        ("td3", Unbounded, "These can: a2c, a3c, ppo, ppo-lstm, reinforce, trpo."),
         ("iql", "mpe/simple_spread-v4+continuous", "These can: maddpg."),
         ("ppo", "simple_spread_v4", "Train it with iql or maddpg"),
         ("dqn", MatrixGame, "Train it with iql or maddpg"),

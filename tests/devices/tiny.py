@@ -26,6 +26,7 @@ TINY = {
     "a2c": ON_POLICY,
     "trpo": ON_POLICY | {"cg_iterations": 2, "critic_epochs": 1},
     "ppo": ON_POLICY | {"epochs": 2},
+    "ppo-lstm": ON_POLICY | {"epochs": 2},
     "dqn": REPLAY | {"env": pole},
     **dict.fromkeys(["ddpg", "td3", "sac-v1", "sac"], REPLAY),
     "iql": REPLAY | {"env": lambda: SideBySide(a=pole, b=lambda: gym.make("CartPole-v1"))},

@@ -132,7 +132,7 @@ def test_the_commands_record_and_imitate(capsys):
     assert "2 episodes, 400 steps" in call(*record, "--episodes", 2)
     assert "already exists" in call(*record, status=2)
     train = "train gail --env Pendulum-v1 --steps 256 --workers 1 --json --expert swing.safetensors"
-    assert rlcourse.load(json.loads(call(*train.split()))["run"]).algo == "gail"
+    assert rlcourse.load(json.loads(call(*train.split()).splitlines()[0])["run"]).algo == "gail"
 
     other = "--out", "other.safetensors"
     assert "Only a navigation run" in call(*record[:2], *other, "--oracle", status=2)

@@ -105,12 +105,12 @@ def test_a_damaged_file_is_named(folder, name, share):
 
 def test_any_missing_or_mistyped_entry_of_run_json_is_refused(folder):
     record = json.loads((folder / "run.json").read_text())
-    for key in record:
+    for key in record.keys() - {"checkpoint"}:  # only resuming reads that
         for broken in ({k: v for k, v in record.items() if k != key}, record | {key: [None]}):
             (folder / "run.json").write_text(json.dumps(broken))
             with pytest.raises(rlcourse.UsageError, match="damaged"):
                 rlcourse.load(folder)
-    (folder / "run.json").write_text(json.dumps(record | {"format": 2}))
+    (folder / "run.json").write_text(json.dumps(record | {"format": 3}))
     with pytest.raises(rlcourse.UsageError, match="Upgrade"):
         rlcourse.load(folder)
 

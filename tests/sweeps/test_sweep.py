@@ -179,7 +179,7 @@ def test_the_command_resumes_after_ctrl_c_and_after_a_kill(capsys, in_process):
     with held_sweep("0"):  # and killed at the end of this block
         assert main(line.split()) == 2
         assert "Another sweep is running" in capsys.readouterr().err
-    before = stamps(record["sweep"])
+    before = {k: x for k, x in stamps(record["sweep"]).items() if k.parent.name != ".running"}
     assert {path.parent.name for path in before} == {"seed0", "seed1"}
 
     Path("hold").unlink()

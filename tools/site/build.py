@@ -25,6 +25,7 @@ MANUAL = {
     "Debugging": "debugging doctor bugs/index compare probes trace targets estimates aliasing "
     "recipes",
     "Teaching": "teaching class-results gradescope class-isolation teaching-plans",
+    "Projects": "project envs networks runs",
     "Algorithms": "algorithms replay teams parallel sweeps scenes navigation dagger gail",
     "Benchmarks": "speed devices",
     "Reference": "commands cli api formats ../CHANGELOG",
