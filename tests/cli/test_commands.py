@@ -88,7 +88,7 @@ def test_a_run_from_replay_is_saved_with_its_audit(cli, words):
         ("train ppo --env Cartpole", "Did you mean 'CartPole-v1'"),
         ("train ppo --env Pendlum-v1", "Did you mean 'Pendulum-v1'"),
         ("train ppo --env nowhere:Env-v0", "Cannot make env"),
-        ("train ppo --env Switches-v0", "MultiBinary(3)"),
+        ("train dqn --env Switches-v0", "MultiBinary(3)"),
         ("train ppo --learning-rat 1", "Did you mean '--learning-rate'"),
         ("train ppo --learning-rate -1e-3", "learning_rate must be above 0"),
         ("train ddpg --noise pink", "noise must be 'gaussian' or 'ou'"),

@@ -157,7 +157,7 @@ def test_act_takes_a_batch_in_each_form_and_samples_from_the_policy():
     with pytest.raises(UsageError, match="nothing to sample"):
         train("dqn", "cpu").act(np.zeros(4), sample=True)
     assert np.ptp(train("sac", "cpu").act(np.zeros((9, 3)), sample=True)) > 0.1
-    with pytest.raises(UsageError, match="memory = {}"):
+    with pytest.raises(UsageError, match=r"memory = \{\}"):
         train("ppo-lstm", "cpu").act(np.zeros(4))
 
 
@@ -175,7 +175,8 @@ def test_the_policy_acts_as_the_run_does(algo):
         obs, _ = env.reset(seed=seed)
         if algo == "ppo-lstm":
             action, memory = policy(as_tensors(obs), memory=torch.zeros(1, 64))
-            assert action == run.act(obs, memory=(held := {}))
+            held = {}
+            assert action == run.act(obs, memory=held)
             torch.testing.assert_close(memory, held["state"])
         else:
             torch.testing.assert_close(policy(as_tensors(obs)), as_tensors(run.act(obs)))
@@ -186,7 +187,8 @@ import sys
 sys.modules["rlcourse"] = None
 import gymnasium as gym, numpy as np, onnxruntime, torch
 session, module = onnxruntime.InferenceSession("p.onnx"), torch.export.load("p.pt2").module()
-for act in (lambda x: session.run(["action"], {"obs": x})[0], lambda x: module(torch.tensor(x)).numpy()):
+by_onnx = lambda x: session.run(["action"], {"obs": x})[0]
+for act in (by_onnx, lambda x: module(torch.tensor(x)).numpy()):
     env, total = gym.make("Pendulum-v1"), 0
     obs, _ = env.reset(seed=0)
     for _ in range(50):
