@@ -176,7 +176,7 @@ def policy_step(
 
     obs [B, obs_dim]; action [B] or [B, act_dim]; advantage [B].
     """
-    params: list[Tensor] = list(actor.parameters())
+    params: list[Tensor] = [p for p in actor.parameters() if p.requires_grad]
     tell = observe or (lambda event: None)
     mean = average or (lambda tensor: tensor)  # over the workers
     kl_limit = KL_SLACK * config.max_kl

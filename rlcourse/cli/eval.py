@@ -20,7 +20,7 @@ def main(argv: list[str]) -> int:
     args = parser.read(argv)
 
     find_envs_here()
-    run = rlcourse.load(args.run)
+    run = rlcourse.Run.load(args.run, strict=False)
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
         score = run.evaluate(
             args.episodes, seed=args.seed, env=args.env, env_kwargs=args.env_kwargs

@@ -13,6 +13,6 @@ def main(argv: list[str]) -> int:
     args = parser.read(argv)
 
     find_envs_here()
-    run = rlcourse.load(args.run)
+    run = rlcourse.Run.load(args.run, strict=False)
     print(f"Saved {run.export(args.out or unused_name(args.run / 'policy.pt2'))}")
     return 0

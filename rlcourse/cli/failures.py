@@ -14,7 +14,9 @@ def users_error(error: Exception) -> str | None:
     told = traceback.TracebackException.from_exception(error)
     ours = [n for n, frame in enumerate(told.stack) if _is_in(frame.filename, _PACKAGE)]
     called = [frame for frame in told.stack[ours[-1] + 1 :] if _is_theirs(Path(frame.filename))]
-    if not called:
+    if isinstance(error, SyntaxError):
+        called = []
+    elif not called:
         return None
     lines = [*traceback.StackSummary.from_list(called[-FRAMES:]).format()]
     return "".join(["Your code raised an exception:\n", *lines, *told.format_exception_only()])

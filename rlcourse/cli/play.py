@@ -16,7 +16,7 @@ def main(argv: list[str]) -> int:
 
     out = new_file(args.out, args.run / "play.gif", (".gif",))
     find_envs_here()
-    run = rlcourse.load(args.run)
+    run = rlcourse.Run.load(args.run, strict=False)
     from rlcourse.viz import animate
 
     env = run.env_for(args.env, args.env_kwargs)

@@ -16,7 +16,7 @@ def main(argv: list[str]) -> int:
 
     out = new_file(args.out, args.run / "demonstrations.safetensors", (".safetensors",))
     find_envs_here()
-    run = rlcourse.load(args.run)
+    run = rlcourse.Run.load(args.run, strict=False)
     expert = run.tasks if args.oracle else run
     recorded = rlcourse.Demonstrations.record(expert, args.episodes, seed=args.seed, env=args.env)
     print(f"{repr(recorded).strip('<>')}.\nSaved {recorded.save(out)}")

@@ -94,7 +94,8 @@ def _grid(axes: list[str], config: type[Settings]) -> dict[str, list[Any]]:
         if not all(texts):
             raise UsageError(f"Write --grid NAME=V1,V2, not {axis!r}.")
         if name not in declared and not name.startswith("env."):
-            raise unknown("setting", name, declared)
+            near = unknown("setting", name, declared)
+            raise UsageError(f"{near} An argument of the env is env.{name}.")
         if name in grid:
             raise UsageError(f"{name} is in the grid twice. Write --grid {name}=V1,V2.")
         grid[name] = [_value(text, declared.get(name, [Any])[0]) for text in texts]

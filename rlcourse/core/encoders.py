@@ -28,16 +28,27 @@ class OwnNetwork(nn.Module):
     def __init__(self, network: Named, space: Space) -> None:
         super().__init__()
         self.space, self.inputs = space, spaces.flatdim(space)
-        self.own = network.make(nn.Module, space)
-        self.eval()
+        # A second one stands for the network that loading will build.
+        self.own, again = (network.make(nn.Module, space).eval() for _ in range(2))
+        rows = torch.linspace(-1, 1, 2 * self.inputs).view(2, -1)
         with torch.no_grad():
-            out = self.own(unflatten(space, torch.zeros(2, self.inputs)))
+            out, _ = self.own(unflatten(space, rows.clone())), again(unflatten(space, rows.clone()))
+            again.load_state_dict(self.own.state_dict())
+            reloaded = again(unflatten(space, rows))
         if not (isinstance(out, Tensor) and out.dim() == 2 and len(out) == 2):
             gave = list(out.shape) if isinstance(out, Tensor) else f"a {type(out).__name__}"
             raise UsageError(
                 f"{network.name} must return features [B, F]. For B = 2 it gave {gave}."
             )
+        if not torch.allclose(out, reloaded, equal_nan=True):
+            raise UsageError(
+                f"{network.name} gives other outputs from the same weights, so it could not be "
+                "loaded. Keep random tensors with register_buffer, and draw nothing in forward."
+            )
+        for buffer in filter(torch.is_floating_point, self.buffers()):
+            buffer.nan_to_num_()  # a target update would turn an attention mask's -inf into NaN
         self.features = out.shape[1]
+        self.eval()
 
     def train(self, mode: bool = True) -> Self:
         """Live dropout or batch norm would give one state two policies, and spoil every ratio."""

@@ -1,13 +1,15 @@
 """Several copies of an env, stepped together."""
 
+import traceback
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
 
 import gymnasium as gym
 import numpy as np
 
-from rlcourse._system.errors import NonFiniteError, UsageError
-from rlcourse.core.masks import flat_mask, given_mask, mask_in
+from rlcourse._system.errors import NonFiniteError, UsageError, first_line
+from rlcourse.core.masks import check_not_hidden, flat_mask, given_mask, mask_in
 from rlcourse.core.spaces import choices, describe_space, flatten_batch
 from rlcourse.core.true_rewards import TrueRewards
 
@@ -38,6 +40,7 @@ class EnvBatch:
     action_space: gym.Space
     obs: np.ndarray
     masks = False
+    after_step: Callable[[], None] | None = None
 
     def __init__(self, count: int) -> None:
         self.steps = 0
@@ -59,6 +62,8 @@ class EnvBatch:
     def count(self, which: np.ndarray, reward: np.ndarray, ended: np.ndarray) -> None:
         """Book one transition of each env numbered in `which` [B]. The others are [B] too."""
         self.steps += len(which)
+        if self.after_step:
+            self.after_step()
         self._returns[which] += finite("a reward", reward, self.steps)
         self._lengths[which] += 1
         self.ended = np.zeros(len(self), bool)
@@ -97,15 +102,20 @@ class EnvList(EnvBatch):
         first, infos = self._reset(everyone, env_seeds(seed, count))
         self._wants_masks = masks and bool(choices(self.action_space))
         self.masks = self._wants_masks and given_mask(self.envs[0], first[0], infos[0]) is not None
+        if self._wants_masks:
+            check_not_hidden(self.envs[0], infos[0])
         self.obs = self._seen(everyone, first, infos)
 
     def step(self, actions: Sequence[Any] | np.ndarray, only: np.ndarray | None = None) -> Step:
         which = np.arange(len(self)) if only is None else np.asarray(only)
-        answers = [self.envs[i].step(action) for i, action in zip(which, actions, strict=True)]
-        observations, rewards, terminations, truncations, infos = zip(*answers, strict=True)
-        terminated, truncated = np.array(terminations, bool), np.array(truncations, bool)
-        paid = [self._paid[i](reward) for i, reward in zip(which, rewards, strict=True)]
-        reward, true_reward = np.array([rewards, paid], np.float64).reshape(2, len(which))
+        try:
+            answers = [self.envs[i].step(action) for i, action in zip(which, actions, strict=True)]
+            observations, rewards, terminations, truncations, infos = zip(*answers, strict=True)
+            terminated, truncated = np.array(terminations, bool), np.array(truncations, bool)
+            paid = [self._paid[i](reward) for i, reward in zip(which, rewards, strict=True)]
+            reward, true_reward = np.array([rewards, paid], np.float64).reshape(2, len(which))
+        except (TypeError, ValueError) as error:
+            _blame(error, "step must return obs, one number as reward, terminated, truncated, info")
         self.count(which, true_reward, terminated | truncated)
         finite("a reward", reward, self.steps)
         next_obs = self._seen(which, observations, infos, self.ended)
@@ -117,7 +127,10 @@ class EnvList(EnvBatch):
         return Step(next_obs, reward.astype(np.float32), terminated, truncated)
 
     def _reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Any]:
-        answers = [self.envs[i].reset(seed=seed) for i, seed in zip(which, seeds, strict=True)]
+        try:
+            answers = [self.envs[i].reset(seed=seed) for i, seed in zip(which, seeds, strict=True)]
+        except (TypeError, ValueError) as error:
+            _blame(error, "reset must take seed and options, and return obs and info")
         if not (isinstance(answers[0], tuple) and len(answers[0]) == 2):
             raise UsageError("The env's reset must return two things: the observation, and a dict.")
         for i in which:
@@ -177,6 +190,15 @@ class VectorEnvBatch(EnvBatch):
 
     def close(self) -> None:
         self.envs.close()
+
+
+def _blame(error: Exception, rule: str) -> NoReturn:
+    """An error in the env's own code passes on. One in what took its answer gets the rule."""
+    last = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
+    gymnasium = Path(gym.__file__).parent
+    if last.parent in (Path(__file__).parent, gymnasium, gymnasium / "wrappers"):
+        raise UsageError(f"The env's {rule}, but: {first_line(error)}.") from error
+    raise error
 
 
 def env_seeds(seed: int | list[int], count: int) -> list[int]:

@@ -32,6 +32,16 @@ def mask_in(*places: Any) -> Any:
     return next((place[key] for place in dicts for key in KEYS if key in place), None)
 
 
+def check_not_hidden(env: gym.Env, info: Any) -> None:
+    """A wrapper that flattens or stacks observations does that to a mask in them too."""
+    own, wrapped = mask_in(env.unwrapped.observation_space), mask_in(env.observation_space)
+    if own is not None and own != wrapped and given_mask(env, None, info) is None:
+        raise UsageError(
+            "A wrapper changes the action mask in the env's observation. Give the mask in info "
+            "too, or leave the wrapper out: a Dict needs no flattening."
+        )
+
+
 def flat_mask(space: gym.Space, mask: Any, ended: bool = False) -> np.ndarray:
     """As booleans [A], with the choices of a MultiDiscrete's parts side by side."""
     sizes = choices(space)

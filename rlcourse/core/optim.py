@@ -45,4 +45,5 @@ def clipped_gradient_step(
 
 
 def _weights(optimizer: Optimizer) -> list[Tensor]:
-    return [weight for group in optimizer.param_groups for weight in group["params"]]
+    groups = optimizer.param_groups
+    return [weight for group in groups for weight in group["params"] if weight.requires_grad]

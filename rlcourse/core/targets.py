@@ -61,7 +61,8 @@ class Schedule:
         self.count = 0
 
     def warming_up(self, env_steps: int) -> bool:
-        return env_steps < self._config.warmup
+        """Whether to act at random. An agent that is fine-tuned fills the replay by itself."""
+        return env_steps < self._config.warmup and not self._config.init_from
 
     def gradient_steps(self, env_steps: int, stored: int) -> Iterator[int]:
         """After a round: the numbers of the steps to take, none until warm-up is over."""

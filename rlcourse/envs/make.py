@@ -30,13 +30,11 @@ def make_env(source: EnvSource, *, render: bool = False) -> gym.Env:
         raise UsageError(f"This env {_MANY}")
     if not isinstance(env, gym.Env):
         raise UsageError(f"The env factory must return one gymnasium.Env, not {type(env)}.")
+    for name in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, name, None), gym.Space):
+            raise UsageError(f"The env has no {name}. Set it to a Gymnasium space in __init__.")
     for wrapper in recipe.wrappers:
         env = wrapper.make(gym.Wrapper, env)
-        if isinstance(env, gym.wrappers.NormalizeObservation):
-            raise UsageError(
-                "NormalizeObservation's statistics would be lost after training. Leave it out: "
-                "the setting normalize_obs does the same, and is saved with the run."
-            )
     layer = env
     while isinstance(layer, gym.Wrapper):
         if isinstance(layer, gym.wrappers.TimeLimit):
@@ -59,7 +57,19 @@ def make_envs(
     """
     if vectorize and count >= MIN_VECTORIZED and (native := _vector_form(source, count)):
         return VectorEnvBatch(native, seed)
-    return EnvList(lambda: make_env(source), count, seed, masks)
+    return EnvList(lambda: _unchanging(make_env(source)), count, seed, masks)
+
+
+def _unchanging(env: gym.Env) -> gym.Env:
+    layer = env
+    while isinstance(layer, gym.Wrapper):
+        if isinstance(layer, gym.wrappers.NormalizeObservation) and layer.update_running_mean:
+            raise UsageError(
+                "NormalizeObservation's statistics would be lost after training. Leave it out: "
+                "the setting normalize_obs does the same, and is saved with the run."
+            )
+        layer = layer.env
+    return env
 
 
 def _vector_form(source: EnvSource, count: int) -> gym.vector.VectorEnv | None:
@@ -92,13 +102,19 @@ def _from_id(env_id: str, arguments: dict[str, Any]) -> gym.Env:
     if ":" not in env_id and env_id not in gym.registry:
         name = env_id.lower().split("-v")[0]
         versions = sorted(i for i in gym.registry if i.lower().split("-v")[0] == name)
-        raise unknown("env", env_id, versions[-1:] or gym.registry)
+        near = unknown("env", env_id, versions[-1:] or gym.registry)
+        raise near if versions else UsageError(f"{near} For your own, write MODULE:{env_id}.")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
+            warnings.filterwarnings("ignore", ".*Using the latest versioned")  # once for each copy
             return gym.make(env_id, **{"disable_env_checker": True} | arguments)
     except (gym.error.Error, ImportError, TypeError, ValueError) as error:
         if "Box2D is not installed" in str(error):
             raise UsageError(f"{env_id} needs Box2D. Run: {install_command('box2d')}") from error
+        if "keyword argument 'render_mode'" in str(error):
+            raise UsageError(
+                f'{env_id} cannot draw. It needs the render mode "rgb_array".'
+            ) from error
         cause = first_line(error).partition(" was raised from the environment creator")[0]
         raise UsageError(f"Cannot make env {env_id!r}: {cause}.") from error

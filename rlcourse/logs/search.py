@@ -93,7 +93,11 @@ def _at(path: Path, notes: list[str]) -> Iterator[Curve | Path]:
     elif path.is_dir():
         if not (inside := _inside(path, DEPTH, notes)):
             if (path / "sweep.json").is_file():
-                raise UsageError(f"The sweep in {path} has no finished run. Run it again.")
+                going = (path / ".running").is_dir()
+                way_out = (
+                    f"Those in progress are in {path / '.running'}." if going else "Run it again."
+                )
+                raise UsageError(f"The sweep in {path} has no finished run. {way_out}")
             raise UsageError(f"{path} holds no runs and no logs. Give the folder that does.")
         yield from inside
     elif matches := sorted(glob.glob(str(path))):  # noqa: PTH207 (the pattern may be absolute)

@@ -68,7 +68,7 @@ class Checkpoints:
             for name, thing in others.items()
             for key, array in state.arrays_of(thing).items()
         }
-        if not all(np.isfinite(array).all() for array in arrays.values()):
+        if any(np.isnan(array).any() for array in arrays.values()):
             return self.record, self._saved_rows  # the last one was better
         pieces = {name: self._pieces(name, replay) for name, replay in replays.items()}
         record = {"step": step, "state": self._write("state", arrays), "pieces": pieces}

@@ -13,7 +13,7 @@ import filelock
 import torch
 
 from rlcourse._system.errors import UsageError
-from rlcourse._system.files import writing_to
+from rlcourse._system.files import unused_name, writing_to
 from rlcourse._system.signals import endings_raise
 from rlcourse.runs import journal, storage
 from rlcourse.runs.checkpoints import Checkpoints
@@ -111,6 +111,10 @@ class RunFolder:
         self, facts: dict[str, Any], agent: Any, log: Log, with_state: bool, running: bool
     ) -> None:
         journal.finish(self.path)
+        if (resumed := self._options.resumed) and not self.has_saved:
+            for name in {*log.names, *self._options.instruments} - resumed.tables.keys():
+                if (unread := self.path / f"{name}.csv").exists():  # it may hold the user's work
+                    unread.rename(unused_name(unread))
         # Whatever cuts this short, the next save must not count on these.
         written, self._tables = self._tables, dict.fromkeys(self._tables, _Written({}, 0))
         files: dict[str, bytes] = {}

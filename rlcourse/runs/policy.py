@@ -97,6 +97,7 @@ def _flat(space: Space, obs: Any) -> Tensor:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         return torch.cat([_flat(part, obs[key]) for key, part in parts], dim=1)
+    obs = obs if isinstance(obs, Tensor) else torch.as_tensor(obs)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
         columns = obs.reshape(-1, len(sizes)).long().split(1, dim=1)

@@ -6,10 +6,11 @@ from typing import Any
 
 from rlcourse._system.errors import UsageError
 from rlcourse._system.words import listed
-from rlcourse.core.settings import Settings
+from rlcourse.core.settings import ReplaySettings, Settings
 from rlcourse.runs.run import FINISHED, Run
 
 MAY_CHANGE = ("steps", "until", "eval_every", "device", "backend", "address")
+GENTLE = 0.1  # of the usual learning rates, in fine-tuning from replay
 _TASK = ("env", "env_kwargs", "wrappers", "action_masks")
 _SHAPE = ("hidden", "network", "normalize_obs", "value_scale", "dueling", "lstm_size")
 
@@ -56,21 +57,26 @@ def inherited(kind: type[Settings], given: dict[str, Any]) -> dict[str, Any]:
     """`given`, and with `init_from` that run's env and networks wherever it names none."""
     if not (source := given.get("init_from")) or not isinstance(source, str | Path):
         return given
-    run = Run.load(source)
+    run = Run.load(source, strict=False)
     theirs, same_env = _settings(run), given.get("env", run.config["env"]) == run.config["env"]
     if theirs["env"] is None and "env" not in given:
         raise UsageError(
             f"The env of {source} came from a factory, which is not saved: give an env."
         )
     names = [*_SHAPE, *(name for name in _TASK if same_env or name != "env_kwargs")]
-    # Random actions would throw away what the weights know.
     usual = {name: theirs[name] for name in names if name in theirs}
-    usual |= {"warmup": 0, "explore_share": 0}
+    if "temperature" in (updates := run.tables.get("updates", {})):
+        usual["temperature"] = float(updates["temperature"][-1])
     settings = {name: value for name, value in usual.items() if name in kind.declared()} | given
     if same_env and isinstance(given.get("env_kwargs"), dict):
         settings["env_kwargs"] = theirs.get("env_kwargs", {}) | given["env_kwargs"]
     run.import_code(env=same_env)
-    return settings
+    if not issubclass(kind, ReplaySettings):
+        return settings
+    # A small new replay and full-size steps would wipe out what the critic knows.
+    config = vars(kind(**settings))
+    gentle = {name: x * GENTLE for name, x in config.items() if name.endswith("learning_rate")}
+    return gentle | ({"explore_share": 0} if "explore_share" in config else {}) | settings
 
 
 def _settings(run: Run) -> dict[str, Any]:

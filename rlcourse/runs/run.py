@@ -184,12 +184,13 @@ class Run:
         return storage.write_run(Path(folder).expanduser(), facts, self.agent, self.tables)
 
     @staticmethod
-    def load(folder: str | os.PathLike[str], *, imports: bool = True) -> "Run":
+    def load(folder: str | os.PathLike[str], *, imports: bool = True, strict: bool = True) -> "Run":
         """Read a saved run, onto the CPU. Nothing is unpickled.
 
         For its tables alone, `imports=False` leaves out an agent whose network is a user's.
+        For its agent, `strict=False` leaves out a table that is damaged, and says so.
         """
-        kind, fields = storage.read_run(Path(folder).expanduser(), imports)
+        kind, fields = storage.read_run(Path(folder).expanduser(), imports, strict)
         return pkgutil.resolve_name(KINDS[kind][1])(**fields)
 
     def __repr__(self) -> str:

@@ -6,6 +6,7 @@ import hashlib
 import json
 import platform
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -105,24 +106,23 @@ def write_run(folder: Path, facts: dict[str, Any], agent: Any, tables: dict[str,
     return folder
 
 
-def read_run(folder: Path, imports: bool = True) -> tuple[str, dict[str, Any]]:
-    """The kind of its agent, and the fields of a `Run`.
-
-    Without `imports`, the agent is None if its network is a user's.
-    """
+def read_run(folder: Path, imports: bool, strict: bool) -> tuple[str, dict[str, Any]]:
+    """The kind of its agent, and the fields of a `Run`. See `Run.load`."""
     if not holds_run(folder):
+        if (folder / "sweep.json").exists():
+            raise UsageError(f"{folder} is a sweep. Name one of its runs, or repeat its command.")
         problem = "holds no run.json" if folder.is_dir() else "is not a folder"
         raise UsageError(f"{folder} {problem}. Give the folder that `rlcourse train` wrote.")
     while True:
         text = journal.read(folder, "run.json")
         try:
-            return _read(folder, text, imports)
+            return _read(folder, text, imports, strict)
         except UsageError:
             if journal.read(folder, "run.json") == text:  # or else it is training, and has saved
                 raise
 
 
-def _read(folder: Path, text: bytes, imports: bool) -> tuple[str, dict[str, Any]]:
+def _read(folder: Path, text: bytes, imports: bool, strict: bool) -> tuple[str, dict[str, Any]]:
     with _reading(folder / "run.json"):
         record = {"factory": None, "rules": [], "resumes": []} | json.loads(text)
         check_format(record["format"], FORMAT, folder)
@@ -148,10 +148,14 @@ def _read(folder: Path, text: bytes, imports: bool) -> tuple[str, dict[str, Any]
             agent = rebuild(spec, safetensors.numpy.load(weights))
     tables, growing = {}, facts["stopped"] == "running"
     for name, expected in layouts.items():
-        with _reading(folder / f"{name}.csv") as path:
-            tables[name] = from_csv(
-                decode(journal.read(folder, path.name), path), expected, growing
-            )
+        try:
+            with _reading(folder / f"{name}.csv") as path:
+                content = decode(journal.read(folder, path.name), path)
+                tables[name] = from_csv(content, expected, growing)
+        except UsageError:
+            if strict or journal.read(folder, "run.json") != text:
+                raise
+            print(f"{path} is not as the run wrote it. Going on without it.", file=sys.stderr)
     places = {"_folder": folder, "_checkpoint": record.get("checkpoint")}
     return spec["kind"], facts | places | {"agent": agent, "tables": tables}
 

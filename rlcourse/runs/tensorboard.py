@@ -1,8 +1,10 @@
 """A run's progress as TensorBoard's event files."""
 
+import contextlib
 import statistics
 from pathlib import Path
 
+from rlcourse._system.errors import UsageError
 from rlcourse._system.extras import need
 from rlcourse.core.events import Progress
 
@@ -24,8 +26,12 @@ class TensorBoard:
             scalars["episodes/return"] = statistics.fmean(event.returns)
         if event.evaluation is not None:
             scalars["evaluations/return"] = event.evaluation
-        for name, value in scalars.items():
-            self._writer.add_scalar(name, value, event.step)
+        try:
+            for name, value in scalars.items():
+                self._writer.add_scalar(name, value, event.step)
+        except OSError as error:
+            raise UsageError(f"Cannot write TensorBoard's files: {error.strerror}.") from error
 
     def close(self) -> None:
-        self._writer.close()
+        with contextlib.suppress(OSError):  # training has said so, or has ended
+            self._writer.close()

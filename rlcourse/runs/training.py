@@ -122,10 +122,12 @@ class Training(Generic[Learner]):
             self._log = Log(self.envs, self.episode_columns(), device, self._earlier_tables())
             self._last_good = LastGood(self.agent, step)
             counts = {"initial": min(step, config.steps), "total": config.steps}
-            looks = {"unit": "step", "unit_scale": True, "delay": 0.5}
+            looks = {"unit": "step", "unit_scale": True, "delay": 0.5, "miniters": 1}
             self._bar = stack.enter_context(
                 progress_bar(self._progress, desc=f"{self._algo} on {device}", **counts, **looks)
             )
+            if not self._bar.disable:  # with a slow env, one update can take minutes
+                self.envs.after_step = self._show_steps
             self._cleanup = stack.pop_all()
         return self
 
@@ -137,7 +139,7 @@ class Training(Generic[Learner]):
             *(config.hidden, config.normalize_obs, config.value_scale),
             **self._kind_options | {name: value for name, value in extras.items() if value},
         )
-        if source := resumed or (config.init_from and Run.load(config.init_from)):
+        if source := resumed or (config.init_from and Run.load(config.init_from, strict=False)):
             take_weights(agent, source.agent, source._folder, same_actions=source is resumed)
         return agent
 
@@ -159,7 +161,8 @@ class Training(Generic[Learner]):
 
     def updates(self) -> Iterator[float]:
         """Yield once an update until training is over: the share of steps left, from 1 to 0."""
-        config, next_evaluation = self.config, self.envs.steps + self.config.eval_every
+        config, evaluated = self.config, self._log.earlier.get("evaluations", {}).get("step", [0])
+        next_evaluation = evaluated[-1] + config.eval_every
         self._begin()
         while self.envs.steps < config.steps:
             start = time.perf_counter()
@@ -192,9 +195,14 @@ class Training(Generic[Learner]):
                 words += " It has no checkpoint, so all else starts anew."
             elif checkpoints.record["step"] != step:
                 words += f" All but the first two are from step {checkpoints.record['step']:,}."
+            if self._factory != self._options.resumed.factory:
+                words += f" Its env was {self._options.resumed.factory}, and is {self._factory}."
             if self._progress:
                 print(words, file=sys.stderr)
         self._save()
+
+    def _show_steps(self) -> None:
+        self._bar.update(min(self.envs.steps, self.config.steps) - self._bar.n)
 
     def _report(self, score: Score | None) -> None:
         episodes, updates = self.envs.episodes, self._log.rows["updates"]
@@ -202,7 +210,7 @@ class Training(Generic[Learner]):
             if recent := [episode[1] for episode in episodes[-20:]]:
                 text = f"return {score_text(statistics.fmean(recent))}"
                 self._bar.set_postfix_str(text, refresh=False)
-            self._bar.update(min(self.envs.steps, self.config.steps) - self._bar.n)
+            self._show_steps()
         if self._observers and (score or self._told != (len(episodes), len(updates))):
             returns = [episode[1] for episode in episodes[self._told[0] :]]
             row = updates[-1] if len(updates) > self._told[1] else {}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -58,15 +59,8 @@ def draw_group(ax: Axes, runs: Sequence[Curve], number: int, label: str) -> None
     marker = "o" if len(steps) == 1 else ""
     ax.plot(steps, returns, dash, color=color, lw=2.2, marker=marker, label=literal(label))
     if scores := [run.evaluations for run in runs if run.evaluations is not None]:
-        words = "greedy evaluation" if number == 0 else None
-        ax.plot(
-            *_mean(scores, None),
-            "D",
-            color=color,
-            markersize=4,
-            markerfacecolor="white",
-            label=words,
-        )
+        looks: dict[str, Any] = {"color": color, "markersize": 4, "markerfacecolor": "white"}
+        ax.plot(*np.hstack(scores), "D", label=None if number else "greedy evaluation", **looks)
 
 
 def label_axes(ax: Axes, drawn: Sequence[Curve]) -> None:
@@ -77,14 +71,11 @@ def label_axes(ax: Axes, drawn: Sequence[Curve]) -> None:
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _mean(
-    curves: list[tuple[np.ndarray, np.ndarray]], points: int | None = 60
-) -> tuple[np.ndarray, np.ndarray]:
+def _mean(curves: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     """Over the steps that all curves cover. One that broke off early does not cut the rest."""
     half = np.median([steps[-1] for steps, _ in curves]) / 2
     curves = [curve for curve in curves if curve[0][-1] >= half]
-    points = points or min(len(steps) for steps, _ in curves)
-    steps = np.linspace(max(s[0] for s, _ in curves), min(s[-1] for s, _ in curves), points)
+    steps = np.linspace(max(s[0] for s, _ in curves), min(s[-1] for s, _ in curves), 60)
     return steps, np.mean([np.interp(steps, *curve) for curve in curves], axis=0)
 
 

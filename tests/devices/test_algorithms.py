@@ -40,7 +40,7 @@ REPEATS |= {"dagger": "minibatches", "gail": "epochs"}
 
 def first_step(run):
     obs, _ = run.env().reset(seed=0)
-    return run.act(obs)
+    return run.act(obs, memory={})
 
 
 @pytest.mark.parametrize("algo", algos.NAMES)
@@ -51,7 +51,7 @@ def test_it_trains_there_and_loads_on_a_cpu(algo, gpu):
         assert all(weight.is_cuda for weight in run.agent.parameters())
         weights, action = to_arrays(run.agent), first_step(run)
         if algo != "dagger":  # it has no critic
-            run.value(run.env().reset(seed=0)[0])
+            run.value(run.env().reset(seed=0)[0], memory={})
     back = rlcourse.load("run")
     back._env = TINY[algo].get("env")
     assert back.device == "cuda:0" and back.agent.device.type == "cpu"
@@ -85,7 +85,7 @@ def test_rollouts_and_replay_stay_there(gpu, algo, monkeypatch):
 
         def spy(*args):
             result = rules[rule].default(*args)
-            stored.extend(args[:5] if "a3c" in algo else result)
+            stored.extend(args[:5] if "a3c" in algo else getattr(result, "rollout", result))
             return result
 
         train(algo, **{rule: spy})

@@ -145,6 +145,19 @@ class Noisy(nn.Module):
         return self.layers(obs * self.scale).tanh()
 
 
+class Backbone(nn.Module):
+    """A frozen layer, and an attention mask."""
+
+    def __init__(self, observation_space, keeps=True):
+        super().__init__()
+        self.frozen = nn.Linear(spaces.flatdim(observation_space), 3).requires_grad_(False)
+        self.register_buffer("mask", torch.tensor([0, 0, -torch.inf]))
+        self.shift = 0 if keeps else torch.randn(3)
+
+    def forward(self, obs):
+        return (self.frozen(obs) + self.mask + self.shift).softmax(dim=1)
+
+
 class Flat(nn.Module):
     def __init__(self, observation_space):
         super().__init__()

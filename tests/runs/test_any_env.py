@@ -204,6 +204,11 @@ class Odd(gym.Env):
         return self.first, 0.0, False, False, self.later
 
 
+class OldStep(Odd):
+    def step(self, action):
+        return self.first, 0.0, False, {}
+
+
 BOX, FINE = spaces.Box(0, 1, (2,)), np.zeros(2)
 
 
@@ -220,6 +225,11 @@ BOX, FINE = spaces.Box(0, 1, (2,)), np.zeros(2)
         (Odd(spaces.Text(5), "go"), "no fixed size"),
         (Odd(spaces.Dict(x=BOX, mission=spaces.Sequence(BOX)), {}), "no fixed size"),
         (Odd(BOX, FINE, "old"), "reset must return two things"),
+        (OldStep(BOX, FINE), "step must return obs, one number as reward"),
+        (gym.wrappers.TransformReward(Odd(BOX, FINE), lambda _: FINE), "one number as reward"),
+        (Odd(None, FINE), "has no observation_space"),
+        (gym.wrappers.NormalizeObservation(Odd(BOX, FINE)), "normalize_obs does the same"),
+        (gym.wrappers.FlattenObservation(Doors("observation")), "changes the action mask"),
         (Odd(BOX, FINE, {"action_mask": [1, 1, 1]}), "needs 2 numbers"),
         (Odd(BOX, FINE, {"action_mask": [0, -np.inf]}), "1 where an action is allowed"),
         (Odd(BOX, FINE, {"action_mask": [0, 0]}), "allows nothing"),

@@ -45,6 +45,18 @@ def test_dropout_and_batch_norm_leave_the_ratio_at_one_and_a_dict_arrives_as_one
     assert trace.table()["check"][0] == "one before the step"
 
 
+@pytest.mark.parametrize("algo", ["trpo", "td3", "sac"])
+def test_frozen_layers_and_infinite_buffers_train_and_are_checkpointed(algo):
+    train(algo, "cpu", network=own_code.Backbone, out="run")
+    run = rlcourse.train(algo, resume="run", env=TINY[algo]["env"], steps=40)
+    assert "optimizers" in run.resumes[0]["restored"]
+
+
+def test_a_network_that_would_load_differently_is_refused():
+    with pytest.raises(UsageError, match="register_buffer"):
+        rlcourse.train("ppo", network=(own_code.Backbone, {"keeps": False}))
+
+
 def test_a_network_that_changed_or_went_is_named_and_plot_needs_none(monkeypatch):
     rlcourse.train("a2c", network=Noisy, steps=500, out="run")
     monkeypatch.setattr(Noisy.__init__, "__defaults__", (9,))

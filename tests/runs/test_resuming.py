@@ -265,6 +265,28 @@ def test_resuming_refuses_and_changes_nothing(algo, changes, words):
     assert Path("run/run.json").read_bytes() == before
 
 
+def test_an_edited_table_is_kept_and_stops_only_what_reads_it(capsys):
+    rlcourse.train("a2c", steps=16, rollout_steps=4, out="run", **CLOCK)
+    Path("run/episodes.csv").write_text("my notes")
+    assert [cli.main([name, "run"]) for name in ("plot", "eval")] == [2, 0]
+    assert "episodes.csv is not as the run wrote it" in capsys.readouterr().err
+    rlcourse.train("a2c", resume="run", steps=32)
+    assert Path("run/episodes-2.csv").read_text() == "my notes"
+    assert rlcourse.load("run").tables["episodes"]["step"][0] == 20
+
+
+def test_evaluations_keep_their_pace_across_resumes():
+    cut_short("a2c", 24, steps=64, rollout_steps=4, eval_every=32, out="run", **CLOCK)
+    assert list(rlcourse.train("a2c", resume="run").tables["evaluations"]["step"]) == [32, 64]
+
+
+def test_fine_tuning_from_replay_warms_up_with_the_policy_and_steps_gently():
+    first = rlcourse.train("dqn", steps=600, out="first", **CLOCK | REPLAY)
+    tuned = rlcourse.train("dqn", init_from="first", steps=200, epsilon=0)
+    assert first.evaluate().mean == 0 and set(tuned.tables["episodes"]["return"]) == {0}
+    assert tuned.config["learning_rate"] == pytest.approx(first.config["learning_rate"] / 10)
+
+
 def test_a_damaged_checkpoint_is_named_and_kept():
     rlcourse.train("a2c", steps=16, rollout_steps=4, out="run", **CLOCK)
     (state,) = Path("run/checkpoint").glob("state-*")

@@ -49,6 +49,13 @@ def test_a_log_gets_whole_lines_at_least_once_a_minute(monkeypatch):
     assert "\r" not in log.getvalue() and gaps[0] == 1 and gaps.max() == 60 and len(gaps) < 80
 
 
+def test_progress_is_shown_within_an_update(monkeypatch):
+    shown = []
+    monkeypatch.setattr(progress.tqdm, "update", lambda bar, more: shown.append(more))
+    rlcourse.train("a2c", steps=12, num_envs=4, rollout_steps=3)
+    assert shown[:3] == [4, 8, 12]
+
+
 def test_tensorboard_reads_the_curves_also_across_a_resume():
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
