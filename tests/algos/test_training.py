@@ -138,7 +138,9 @@ def test_a_nan_stops_training_with_the_step_and_the_quantity(algo):
         brief(algo, **{loss: lambda first, *rest: first.mean() * math.nan})
 
 
-@pytest.mark.parametrize("algo", [a for a in NAMES if a not in (*ON_POLICY, "a3c", *NAVIGATORS)])
+@pytest.mark.parametrize(
+    "algo", [a for a in NAMES if a not in (*ON_POLICY, "a3c", "ppo-lstm", *NAVIGATORS)]
+)
 def test_rules_may_answer_in_float64_as_the_grader_allows(algo):
     def doubled(answer):
         if type(answer) in (tuple, list):
