@@ -34,7 +34,9 @@ def mask_in(*places: Any) -> Any:
 
 def check_not_hidden(env: gym.Env, info: Any) -> None:
     """A wrapper that flattens or stacks observations does that to a mask in them too."""
-    own, wrapped = mask_in(env.unwrapped.observation_space), mask_in(env.observation_space)
+    own, wrapped = (
+        mask_in(getattr(e.observation_space, "spaces", None)) for e in (env.unwrapped, env)
+    )
     if own is not None and own != wrapped and given_mask(env, None, info) is None:
         raise UsageError(
             "A wrapper changes the action mask in the env's observation. Give the mask in info "

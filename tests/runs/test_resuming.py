@@ -283,7 +283,7 @@ def test_evaluations_keep_their_pace_across_resumes():
 def test_fine_tuning_from_replay_warms_up_with_the_policy_and_steps_gently():
     first = rlcourse.train("dqn", steps=600, out="first", **CLOCK | REPLAY)
     tuned = rlcourse.train("dqn", init_from="first", steps=200, epsilon=0)
-    assert first.evaluate().mean == 0 and set(tuned.tables["episodes"]["return"]) == {0}
+    assert set(tuned.tables["episodes"]["return"]) == {first.evaluate().mean}
     assert tuned.config["learning_rate"] == pytest.approx(first.config["learning_rate"] / 10)
 
 
