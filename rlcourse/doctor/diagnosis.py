@@ -10,7 +10,7 @@ from typing import Any
 
 from rlcourse._system.words import printable
 from rlcourse.doctor.catalogue import KINDS
-from rlcourse.doctor.verdicts import Finding
+from rlcourse.doctor.probe.verdicts import Finding
 
 
 @dataclass(repr=False)

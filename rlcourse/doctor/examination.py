@@ -14,12 +14,12 @@ from rlcourse._system.errors import UsageError, unknown
 from rlcourse._system.words import counted
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.diagnosis import Diagnosis
+from rlcourse.doctor.probe.experiments.endings import judge_endings
+from rlcourse.doctor.probe.experiments.plans import Record, Watched
+from rlcourse.doctor.probe.experiments.pool import Twins
+from rlcourse.doctor.probe.verdicts import Verdicts
 from rlcourse.doctor.refusals import UNCONFINED, refusal
 from rlcourse.doctor.script_runs import Runs
-from rlcourse.doctor.twins.endings import judge_endings
-from rlcourse.doctor.twins.plans import Record, Watched
-from rlcourse.doctor.twins.pool import Twins
-from rlcourse.doctor.verdicts import Verdicts
 
 SHORTEST, LONGEST = 3, 3600
 TO_REPORT, TO_TIDY = 0.7, 0.8  # seconds that are kept back

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlcourse._system import confinement
 from rlcourse._system.words import printable
-from rlcourse.doctor.copies import inside
+from rlcourse.doctor.probe.copies import inside
 
 UNCONFINED = (
     "This system cannot refuse a script's writes. The doctor runs a copy of your project, but "

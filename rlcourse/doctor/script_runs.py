@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rlcourse._system import confinement
 from rlcourse._system.launcher import Child, Launcher
-from rlcourse.doctor.copies import inside
+from rlcourse.doctor.probe.copies import inside
 
 
 class Run(NamedTuple):
@@ -39,7 +39,9 @@ class Runs:
 
     def __init__(self, scratch: Path, script: Path, args: list[str]) -> None:
         self._job = {"script": str(script), "args": args, "confined": confinement.available()}
-        self._launcher = Launcher("rlcourse.doctor.child:prepare", _environment, scratch=scratch)
+        self._launcher = Launcher(
+            "rlcourse.doctor.probe.child:prepare", _environment, scratch=scratch
+        )
         self._children: list[Child] = []
         self._add_child()
 
@@ -62,7 +64,7 @@ class Runs:
         self._launcher.close()
 
     def _add_child(self) -> None:
-        self._children.append(self._launcher.start("rlcourse.doctor.child:work", writable=[]))
+        self._children.append(self._launcher.start("rlcourse.doctor.probe.child:work", writable=[]))
 
 
 def _environment() -> dict[str, str]:

@@ -9,8 +9,8 @@ import torch
 from rlcourse._system.errors import UsageError
 from rlcourse.bugs.kinds import ENDINGS
 from rlcourse.doctor.diagnosis import Diagnosis
-from rlcourse.doctor.hooks import Hooks
-from rlcourse.doctor.watcher import Watcher
+from rlcourse.doctor.probe.hooks import Hooks
+from rlcourse.doctor.probe.watcher import Watcher
 
 WHOLE_RUN = 1000  # a block with fewer optimizer steps may be a slice of a longer training
 _watching = threading.Lock()

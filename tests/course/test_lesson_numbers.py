@@ -9,7 +9,7 @@ from rlcourse.clinic.catalogue import families
 from rlcourse.course import syllabus
 from rlcourse.course.syllabus import MATERIAL, PACKAGE, lessons
 from rlcourse.doctor.catalogue import KINDS
-from rlcourse.doctor.verdicts import Verdicts
+from rlcourse.doctor.probe.verdicts import Verdicts
 from tools.site.syllabus import STAGES
 
 

@@ -15,7 +15,7 @@ from rlcourse import UsageError, doctor
 from rlcourse._system import confinement
 from rlcourse.bugs.kinds import ENDINGS
 from rlcourse.cli import main
-from rlcourse.doctor import copies
+from rlcourse.doctor.probe import copies
 from rlcourse.doctor.refusals import refusal
 from tests.doctor.test_examine import online
 

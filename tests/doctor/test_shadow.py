@@ -8,7 +8,7 @@ import pytest
 
 ENTER = """
 import pathlib, sys
-from rlcourse.doctor import child, copies, shadow
+from rlcourse.doctor.probe import child, copies, shadow
 copies.MAX_ENTRIES, copies.MAX_BYTES, copies.SMALL_BYTES = {limits}
 copy, covered = copies.Copy(pathlib.Path(sys.argv[2], "files"), {links}), shadow.Shadow()
 covered.install()

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from rlcourse.doctor.twins import pool
-from rlcourse.doctor.twins.plans import Change, Outcome, Record
+from rlcourse.doctor.probe.experiments import pool
+from rlcourse.doctor.probe.experiments.plans import Change, Outcome, Record
 
 
 @pytest.mark.parametrize(("usable", "at_once"), [(1, 2), (3, 3), (64, 4)])

@@ -17,11 +17,12 @@ import rlcourse
 from benchmarks.doctor import PATIENTS, watched
 from rlcourse import doctor
 from rlcourse.bugs.kinds import ENDINGS
-from rlcourse.doctor import torch_internals, watching
+from rlcourse.doctor import watching
 from rlcourse.doctor.catalogue import KINDS
-from rlcourse.doctor.observers import ledger, tape
-from rlcourse.doctor.rules.probs_as_logits import Logits
-from rlcourse.doctor.twins.reward_flow import rows_reached
+from rlcourse.doctor.probe import torch_internals
+from rlcourse.doctor.probe.experiments.reward_flow import rows_reached
+from rlcourse.doctor.probe.observers import ledger, tape
+from rlcourse.doctor.probe.rules.probs_as_logits import Logits
 
 
 def q_learning(steps=150, sync=20, device="cpu", env=None, reduce=lambda q: q.max(1).values):

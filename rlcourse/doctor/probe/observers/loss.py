@@ -1,0 +1,259 @@
+"""One loss on the tape, taken apart: its terms, its regressions, and the env steps in its batch."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from rlcourse.doctor.probe.observers import graph
+from rlcourse.doctor.probe.observers.graph import RESHAPES, after_networks, is_layer, plain, walk
+from rlcourse.doctor.probe.observers.ledger import Ledger, Visit
+from rlcourse.doctor.probe.observers.network_inputs import NetworkInputs, rows_of
+from rlcourse.doctor.probe.observers.tape import Node
+from rlcourse.doctor.probe.observers.weights import Weight
+from rlcourse.doctor.probe.places import here
+
+DISTANCES = {"mse_loss", "smooth_l1_loss", "huber_loss", "l1_loss"}
+POOLS = {"mean", "sum", "stack", "cat"} | RESHAPES
+MAX_REGRESSIONS = 24  # a loop over single steps makes one for each
+
+
+class Regression(NamedTuple):
+    """The loss pulls `prediction` towards `target`. `reward` is where that adds a reward, if so."""
+
+    node: Node
+    prediction: Node
+    target: Node
+    reward: Node | None
+
+
+class Rows(NamedTuple):
+    """The observations that went into a network, and the env step of each, where it is known."""
+
+    node: Node
+    keys: list[bytes]
+    visits: list[Visit | None]
+
+
+class Loss:
+    """`applied` fills later: it holds the weights that an optimizer moved by this gradient."""
+
+    def __init__(
+        self, root: Node, clock: int, ledger: Ledger, network_inputs: NetworkInputs
+    ) -> None:
+        self.root, self.clock, self.place = root, clock, here()
+        self.applied: set[Weight] = set()
+        self.nodes = sorted(walk([root]), key=lambda node: node.order)
+        self.live = [node for node in walk([root], lambda node: node.grad) if node.grad]
+        self._ledger, self._network_inputs = ledger, network_inputs
+        space = ledger.main.actions if ledger.main else None
+        self.choices = int(space.n) if isinstance(space, spaces.Discrete) else 0
+        self.action_width = int(np.prod(space.shape)) if isinstance(space, spaces.Box) else 0
+
+    @cached_property
+    def children(self) -> dict[Node, list[Node]]:
+        found: dict[Node, list[Node]] = {node: [] for node in self.nodes}
+        for node in self.nodes:
+            for parent in node.parents:
+                found[parent].append(node)
+        return found
+
+    def downstream(self, start: Node, through: Callable[[Node], bool] | None = None) -> list[Node]:
+        """What the loss makes of `start`, passing only `through` nodes."""
+        found = dict.fromkeys(self.children[start])
+        waiting = list(found)
+        while waiting:
+            node = waiting.pop()
+            if through is None or through(node):
+                waiting += (new := [child for child in self.children[node] if child not in found])
+                found |= dict.fromkeys(new)
+        return list(found)
+
+    def terms(self, weighted: bool) -> Iterator[tuple[Node, int]]:
+        """What the loss adds up, with the sign of each, or 0 if rows differ in sign.
+
+        With `weighted`, it also looks behind weights on rows and behind a choice among branches.
+        """
+        waiting, seen = [(self.root, 1)], set[Node]()
+        while waiting:
+            node, sign = waiting.pop()
+            if node not in seen:
+                seen.add(node)
+                parts = _parts(node, weighted) if node.grad else []
+                waiting += [(part, sign * factor) for part, factor in parts]
+                if not parts:
+                    yield node, sign
+
+    @cached_property
+    def regressions(self) -> list[Regression]:
+        pairs: dict[Node, tuple[Node, Node]] = {}
+        for term, sign in self.terms(weighted=True):
+            if sign > 0 and term.grad and not term.density:
+                pairs |= _differences(term)
+        found = []
+        for node in sorted(pairs, key=lambda n: n.order)[-MAX_REGRESSIONS:]:
+            a, b = pairs[node]
+            rewards = {a: _addends(a), b: _addends(b)}
+            likely = {
+                side: (side.grad, any(w.optimizer for w in side.live), -len(rewards[side]))
+                for side in (a, b)
+            }
+            if likely[b] > likely[a]:
+                a, b = b, a
+            more = rewards[b] if not b.grad or len(rewards[b]) > len(rewards[a]) else []
+            if a.live:
+                found.append(Regression(node, a, b, more[0] if more else None))
+        return found + list(self._cross_entropies())
+
+    def _cross_entropies(self) -> Iterator[Regression]:
+        """A distribution over returns is fitted to another, as in C51."""
+        for node in self.live[:50]:
+            if node.op in ("mul", "kl_div", "cross_entropy") and len(node.parents) == 2:
+                target, prediction = sorted(node.parents, key=lambda parent: parent.grad)
+                alike = target.value.shape == prediction.value.shape and not target.grad
+                if alike and target.value.dim() == 2 and graph.width(target) > self.choices + 4:
+                    shares = graph.values(target)
+                    if shares.min() >= 0 and np.allclose(shares.sum(axis=1), 1, atol=0.01):
+                        yield Regression(node, prediction, target, target)
+
+    @cached_property
+    def outer(self) -> list[Node]:
+        """All that comes after the last networks, with their last layers."""
+        return after_networks(self.root)
+
+    @cached_property
+    def ends(self) -> list[Node]:
+        """Where the gradient enters the networks: their last layers, and free parameters."""
+        return [node for node in self.outer if node.grad and (is_layer(node) or node.weight)]
+
+    @cached_property
+    def proposals(self) -> list[Node]:
+        """Continuous actions that a policy has just made for a critic."""
+        found: list[Node] = []
+        for layer in filter(is_layer, self.nodes if self.action_width else []):
+            for node in walk(layer.parents, lambda n: n.op == "cat" and bool(n.data)):
+                fresh = node.data and node.clock == self.clock and not plain(node).weight
+                if fresh and graph.width(node) == self.action_width and node not in found:
+                    found.append(node)
+        return found
+
+    def mark_roles(self) -> None:
+        """Tell each weight what part it plays."""
+        targets = {regression.target for regression in self.regressions}
+        for node in walk([self.root], lambda node: node not in targets):
+            if node.weight or (node.past and not node.parents):
+                for weight in node.data | node.past:
+                    weight.in_loss = True
+        for parent in (parent for end in self.ends for parent in end.parents):
+            if parent.weight:
+                parent.weight.ends_loss = True
+        for _, prediction, target, reward in self.regressions:
+            for weight in prediction.live:
+                weight.predicts = True
+            for weight in target.data:
+                weight.bootstraps |= reward is not None
+                weight.imitated |= reward is None
+            for head in graph.heads(prediction):
+                for parent in head.parents:
+                    if parent.weight and parent.grad:
+                        parent.weight.is_head = True
+
+    @cached_property
+    def _by_input(self) -> dict[bytes, Visit]:
+        return self._network_inputs.by_input()
+
+    def inputs(self, node: Node) -> Iterator[Node]:
+        """The data that the networks behind `node` were given, nearest first."""
+        # Only weighted paths, so that a target or a mask is not taken for an input.
+        for layer in itertools.islice(filter(is_layer, walk([node], lambda n: bool(n.data))), 40):
+            sources = walk(layer.parents, lambda n: n.op == "cat" or not n.data)
+            yield from (n for n in itertools.islice(sources, 12) if not n.data)
+
+    def rows(self, node: Node, known: bool = True) -> Rows | None:
+        """The observations behind `node`. With `known`, only if the ledger has some of them."""
+        width = self._ledger.main.width if self._ledger.main else 0
+        for source in self.inputs(node):
+            if width and graph.width(source) == width and source.value.numel() <= 8192 * width:
+                keys = rows_of(graph.values(source), width)
+                visits = [self._ledger.find(key) for key in keys]
+                if not any(visits):
+                    visits = [self._by_input.get(key) for key in keys]
+                if any(visits) or not known:
+                    return Rows(source, keys, visits)
+        return None
+
+    def stored_action(self, prediction: Node) -> Node | None:
+        """The continuous actions [B, A] that a critic was given for `prediction`."""
+        rows = self.rows(prediction)
+        if rows is None or graph.width(rows.node) == self.action_width:
+            return None
+        shape = [len(rows.keys), self.action_width]
+        return next((n for n in self.inputs(prediction) if graph.shape(n) == shape), None)
+
+    def constants(self) -> dict[str, list[float]]:
+        """Targets and advantages: what meets live values in the loss, by line and operation."""
+        found: dict[str, list[float]] = {}
+        for node in sorted(self.live, key=lambda n: n.order):
+            combines = node.op in DISTANCES or node.op in ("sub", "rsub", "mul")
+            if combines and node.clock == self.clock and not node.density:
+                for position, operand in enumerate(node.args[:2]):
+                    site = found.setdefault(f"{node.place[1]} {node.op} {position}", [])
+                    if isinstance(operand, float):
+                        site.append(operand)
+                    elif isinstance(operand, Node) and not operand.grad and len(site) < 8192:
+                        site += graph.values(operand).ravel()[:8192].tolist()
+        targets = (graph.values(r.target).ravel()[:8192].tolist() for r in self.regressions)
+        found["targets"] = list(itertools.chain(*targets))
+        return {site: numbers for site, numbers in found.items() if numbers}
+
+
+def _parts(node: Node, weighted: bool) -> list[tuple[Node, int]]:
+    """What `node` is a sum or a multiple of, with signs."""
+    parents = node.parents
+    if node.op in POOLS or node.op == "add" or (weighted and node.op == "getitem"):
+        return [(parent, 1) for parent in (parents[:1] if node.op == "getitem" else parents)]
+    if node.op in ("neg", "rsub"):
+        return [(parent, 1 if number else -1) for number, parent in enumerate(parents)]
+    if node.op == "sub":
+        return [(parent, 1 if parent is node.args[0] else -1) for parent in parents]
+    if weighted and node.op in ("max", "where"):
+        return [(parent, 1) for parent in parents if parent.grad]
+    if node.op in ("mul", "div") and len(node.args) == 2:
+        for part, factor in (node.args, node.args[::-1])[: 1 + (node.op == "mul")]:
+            if isinstance(part, Node) and part.grad and not getattr(factor, "grad", False):
+                numbers = graph.values(factor) if isinstance(factor, Node) else np.array(factor)
+                if weighted or numbers.size == 1 or np.isin(numbers, (0, 1)).all():
+                    return [(part, int(numbers.min() >= 0) - int(numbers.max() <= 0))]
+    return []
+
+
+def _differences(term: Node) -> dict[Node, tuple[Node, Node]]:
+    """The pairs whose distance `term` measures."""
+    if term.op in DISTANCES and len(term.parents) > 1:
+        a, b = term.parents[:2]
+        if b.data or b.value.any() or not (inner := _subtractions(a)):
+            return {term: (a, b)}
+        return inner
+    return _subtractions(term.parents[0]) if graph.is_square(term) or term.op == "abs" else {}
+
+
+def _subtractions(error: Node) -> dict[Node, tuple[Node, Node]]:
+    def keeps(node: Node) -> bool:
+        masked = node.op == "mul" and sum(parent.grad for parent in node.parents) == 1
+        return node.grad and (masked or node.op in POOLS or node.op in ("getitem", "gather", "neg"))
+
+    found = (node for node in walk([error], keeps) if node.grad and node.op == "sub")
+    return {node: (node.parents[0], node.parents[1]) for node in found if len(node.parents) == 2}
+
+
+def _addends(side: Node) -> list[Node]:
+    """The places where a constant, such as a reward, is added to what a network computed."""
+
+    def mixes(node: Node) -> bool:
+        counts = sum(bool(p.data) for p in node.parents), sum(p.grad for p in node.parents)
+        return node.op in ("add", "sub", "addcmul") and 1 in counts and not node.density
+
+    return [node for node in after_networks(plain(side)) if mixes(node)]

@@ -1,0 +1,53 @@
+"""Which line of the user's code is running. Lines label findings, and never decide one."""
+
+import functools
+import site
+import sys
+import sysconfig
+from pathlib import Path
+from types import FrameType
+
+Place = tuple[str, int]
+NOWHERE: Place = ("", 0)
+
+_PACKAGE = Path(__file__).resolve().parents[2]
+_INSTALLED = [
+    Path(folder).resolve()
+    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), str(_PACKAGE))
+    if Path(folder) != Path(sys.prefix)  # on Windows, site lists the prefix itself
+]
+
+
+@functools.lru_cache(maxsize=4096)
+def _owner(file: str) -> str:
+    """The "user", a "tool" that every script has, or some other "library"."""
+    if file.startswith(("<frozen", "<eval_with_key")):
+        return "tool"
+    path = Path(file).resolve()
+    if not ("site-packages" in path.parts or any(map(path.is_relative_to, _INSTALLED))):
+        return "user"
+    tool = path.is_relative_to(_PACKAGE / "doctor") or {"torch", "gymnasium"} & set(path.parts)
+    return "tool" if tool else "library"
+
+
+def here() -> Place:
+    """The innermost line of the user's own, or else of a library."""
+    frame: FrameType | None = sys._getframe(1)
+    fallback = NOWHERE
+    while frame:
+        file = frame.f_code.co_filename
+        owner = _owner(file)
+        if owner == "user":
+            return file, frame.f_lineno
+        if owner == "library" and fallback is NOWHERE:
+            fallback = file, frame.f_lineno
+        frame = frame.f_back
+    return fallback
+
+
+def in_library() -> bool:
+    """Whether torch was called by an installed library, and not by the user's own code."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and _owner(frame.f_code.co_filename) == "tool":
+        frame = frame.f_back
+    return frame is None or _owner(frame.f_code.co_filename) == "library"

@@ -1,0 +1,140 @@
+"""action-scale: a policy's tanh spans the env's bounds, for the env and for the critic alike.
+
+Actions are measured here in units that put the bounds at -1 and 1, so the right gain is always 1.
+"""
+
+from collections import deque
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+
+from rlcourse.doctor.probe.observers import graph
+from rlcourse.doctor.probe.observers.ledger import Env
+from rlcourse.doctor.probe.observers.loss import Loss
+from rlcourse.doctor.probe.observers.tape import Node
+from rlcourse.doctor.probe.places import Place
+from rlcourse.doctor.probe.rules.rule import Rule
+
+KIND = "action-scale"
+LOW, HIGH = 0.75, 1.3  # noise and clipping bend the gain a little
+
+
+class ActionScale(Rule):
+    KINDS: ClassVar = {KIND: "too few of the policy's actions were seen to measure their range"}
+
+    def start(self) -> None:
+        self._acts: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=500)
+        self._stored_to_unit: tuple[np.ndarray, np.ndarray] | None = None
+
+    def acted(self, nodes: list[Node], env: Env, actions: list[Any]) -> None:
+        space = self._space()
+        if space is None or not self.weights.updates or env.light or env.actions != space:
+            return
+        size = env.count * space.low.size
+        squashes = [n for n in nodes if n.op == "tanh" and n.data and n.value.numel() == size]
+        if squashes and graph.width(squashes[-1]) == space.low.size:
+            rows = graph.values(squashes[-1]).reshape(env.count, -1)
+            self._acts.extend(zip(rows[:4], self._unit(np.array(actions[:4])), strict=False))
+
+    def loss(self, loss: Loss) -> None:
+        if self._space() is None:
+            return
+        if self._stored_to_unit is None:
+            self._learn_scale(loss)
+        for action in loss.proposals if self._stored_to_unit else []:
+            assert self._stored_to_unit
+            slope, offset = self._stored_to_unit
+            unit = graph.values(action).reshape(-1, loss.action_width) * slope + offset
+            near = graph.after_networks(action)
+            squash = next((n for n in near if n.op == "tanh" and n.data), None)
+            if squash and squash.value.numel() == unit.size:
+                given = "Measured against the stored actions, the critic is given"
+                self._judge(graph.values(squash).reshape(unit.shape), unit, action.place, given)
+            elif not squash and np.mean(np.abs(unit) > 2) > 0.25:
+                self.say.bug(
+                    KIND,
+                    action.place,
+                    f"The policy asks the critic about actions up to {np.abs(unit).max():.3g} "
+                    "times the env's bounds. The critic never learns what those are worth.",
+                )
+
+    def conclude(self, finished: bool) -> None:
+        env = self.ledger.main
+        if env is None or self._space() is None:
+            self.say.unseen(KIND, "the actions are not continuous and bounded")
+            return
+        if self._acts:
+            squashed, unit = map(np.array, zip(*self._acts, strict=True))
+            self._judge(squashed, unit, env.step_place, "The env is given")
+        size = np.size(self.ledger.actions[-1])
+        recent = [action for action in self.ledger.actions if np.size(action) == size][-500:]
+        unit = self._unit(np.array(recent))
+        if len(unit) < 200 or not self.weights.updates:
+            return
+        low, high = unit.min(axis=0), unit.max(axis=0)
+        piled = np.minimum((unit == low).mean(axis=0), (unit == high).mean(axis=0)) > 0.02
+        if len(np.unique(unit)) > 50 and (cut := piled & (high - low < 2 * LOW)).any():
+            span = (high - low)[cut][0] / 2
+            words = (
+                f"The actions pile up at two limits that span only {span:.0%} of the env's range."
+            )
+            self.say.bug(KIND, env.step_place, words)
+        elif not self._stored_to_unit and (high - low > 1.8).all() and np.abs(unit).mean() < 2:
+            self.say.fine(KIND)
+
+    def _learn_scale(self, loss: Loss) -> None:
+        """Find the map from the actions that the critic is fitted on to those that the env got."""
+        for _, prediction, _, _ in loss.regressions[-4:]:
+            rows, stored = loss.rows(prediction), loss.stored_action(prediction)
+            if not (rows and stored):
+                continue
+            pairs = [
+                (own, visit.action)
+                for own, visit in zip(graph.values(stored), rows.visits, strict=True)
+                if visit and visit.action is not None and not visit.repeated
+            ]
+            if len(pairs) >= 8:
+                own, taken = map(np.array, zip(*pairs, strict=True))
+                unit = self._unit(taken)
+                slope = unit.std(axis=0) / (own.std(axis=0) + 1e-12)
+                offset = unit.mean(axis=0) - slope * own.mean(axis=0)
+                if slope.all() and np.abs(own * slope + offset - unit).max() < 1e-3:
+                    self._stored_to_unit = slope, offset
+
+    def _judge(self, squashed: np.ndarray, unit: np.ndarray, place: Place, given: str) -> None:
+        """Fit unit = gain * squashed + noise. Both are [B, A]."""
+        inside = np.abs(np.abs(unit) - 1) > 1e-4
+        for x, y, only_high in (
+            (squashed.ravel(), unit.ravel(), False),
+            (squashed[inside], unit[inside], True),
+        ):
+            if len(x) < 12 or not x.any():
+                continue
+            gain = float(x @ y / (x @ x))
+            noise = float(np.sqrt(np.mean((y - gain * x) ** 2)))
+            margin = 4 * noise / float(np.sqrt(x @ x))
+            # Slow noise, or many random actions, would pass for another gain.
+            if noise > 1e-4 and (
+                noise > 0.35 * max(gain, 1) or np.mean(x**2) < 0.1 or gain < margin
+            ):
+                continue
+            if gain - margin > HIGH or (gain + margin < LOW and not only_high):
+                reach = "far past them" if gain > 1 else "and never the rest"
+                words = f"{given} the policy's tanh stretched over {gain:.0%} of the env's bounds"
+                self.say.bug(KIND, place, f"{words}, {reach}.")
+            elif LOW < gain < HIGH:
+                self.say.fine(KIND)
+
+    def _space(self) -> spaces.Box | None:
+        space = self.ledger.main.actions if self.ledger.main else None
+        bounded = (
+            isinstance(space, spaces.Box) and space.is_bounded() and (space.high > space.low).all()
+        )
+        return space if bounded else None
+
+    def _unit(self, actions: np.ndarray) -> np.ndarray:
+        space = self._space()
+        assert space is not None
+        low, high = space.low.ravel(), space.high.ravel()
+        return (2 * actions - (high + low)) / (high - low)

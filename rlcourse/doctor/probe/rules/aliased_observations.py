@@ -1,0 +1,79 @@
+"""obs-aliased: a batch's rows are all alike, or are observations that nobody acted on."""
+
+from collections import Counter
+from typing import ClassVar
+
+from rlcourse.doctor.probe.observers import graph
+from rlcourse.doctor.probe.observers.loss import Loss, Rows
+from rlcourse.doctor.probe.places import Place
+from rlcourse.doctor.probe.rules.rule import Rule
+
+KIND = "obs-aliased"
+REPEATS = {"repeat", "repeat_interleave", "tile", "expand"}
+
+
+class AliasedObservations(Rule):
+    KINDS: ClassVar = {KIND: "no batch could be matched to distinct observations of the env"}
+
+    def start(self) -> None:
+        self._batches = Counter[bool]()
+        self._evidence: tuple[Place, str] | None = None
+        self._same_inputs: Counter[bool] = Counter()
+        self._target_place: Place | None = None
+
+    def loss(self, loss: Loss) -> None:
+        ledger = self.ledger
+        if not ledger.distinct:
+            return
+        rescaled = not self.network_inputs.raw and self.network_inputs.misfit() < 0.2
+        sides = [loss.rows(end, known=not rescaled) for end in loss.ends[:2]]
+        for _, prediction, target, reward in loss.regressions[-4:]:
+            now, later = loss.rows(prediction), loss.rows(target) if reward else None
+            if reward and target.data:
+                # A target made of other networks' values of the same state is no next state.
+                copied = any(w.optimizer is None for w in target.data - prediction.data)
+                # More rows than values: a tensor that both were cut from, and not the batch.
+                same = now and later and now.keys == later.keys
+                whole = now and len(now.keys) > prediction.value.numel()
+                self._same_inputs[bool(copied and same and not whole)] += 1
+                self._target_place = reward.place
+                sides += [later] * copied
+        batches = [rows for rows in sides if rows and 4 <= len(rows.keys) <= ledger.steps]
+        if batches:
+            oddities = [words for rows in batches if (words := self._oddity(rows))]
+            self._batches[bool(oddities)] += 1
+            if oddities:
+                self._evidence = loss.place, oddities[0]
+        elif any(rows and all(v and v.action is not None for v in rows.visits) for rows in sides):
+            self._batches[False] += 1  # single steps, each of which was acted on
+
+    def conclude(self, finished: bool) -> None:
+        overwritten = self.ledger.overwritten
+        changed = " An array that this call returned was overwritten later." if overwritten else ""
+        if self._evidence and self._batches[True] >= max(2, self._batches[False]):
+            place, words = self._evidence
+            self.say.bug(KIND, overwritten or place, words + changed)
+        elif self._target_place and self._same_inputs[True] > 2 and not self._same_inputs[False]:
+            words = (
+                "In every row of the batch, the next observation is the same as the observation."
+            )
+            kind = KIND if overwritten else "obs-stale"
+            self.say.bug(kind, overwritten or self._target_place, words + changed)
+        elif self._batches[False]:
+            self.say.fine(KIND)
+
+    def _oddity(self, rows: Rows) -> str:
+        if any(node.op in REPEATS for node in graph.walk([rows.node])):
+            return ""
+        size, distinct = len(rows.keys), len(set(rows.keys))
+        endings = self.ledger.events["terminated"] + self.ledger.events["truncated"]
+        known = [visit for visit in rows.visits if visit and visit.lane.followed]
+        unused = sum(visit.final or visit.action is None for visit in known)
+        if unused > max(3, 0.7 * len(known)) and self.ledger.steps > 5 * endings:
+            last = "the last observation of an episode, or the newest"
+            return f"{unused} of a batch's {size} observations are {last}."
+        if distinct <= size / 4 and size >= 8:
+            return (
+                f"A batch's {size} observations take only {distinct} values. The env's all differ."
+            )
+        return ""
