@@ -1,5 +1,7 @@
 """Errors whose message is written for the user."""
 
+from __future__ import annotations
+
 import difflib
 from collections.abc import Iterable
 from typing import Any

@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-import pickle
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlcourse._system import confinement
 from rlcourse._system.launcher import Child, Launcher
+from rlcourse.doctor.probe import wire
 from rlcourse.doctor.probe.copies import inside
 
 
@@ -26,7 +26,7 @@ class Run(NamedTuple):
 
     def answer(self) -> Any:
         path = self.child.folder / "answer"
-        return pickle.loads(path.read_bytes()) if path.exists() else None
+        return wire.loads(path.read_bytes()) if path.exists() else None
 
     def with_real_paths(self, text: str, script: Path) -> str:
         for drive in {script.anchor, Path.cwd().anchor}:
@@ -47,7 +47,9 @@ class Runs:
 
     def start(self, **job: Any) -> Run:
         run = Run(self._children[-1])
-        (run.child.folder / "job").write_bytes(pickle.dumps(self._job | job | {"copy": run.copy}))
+        (run.child.folder / "job").write_bytes(
+            wire.dumps(self._job | job | {"copy": str(run.copy)})
+        )
         with contextlib.suppress(OSError):  # it has died, as its status will show
             run.child.requests.write(b"\n")
             run.child.requests.flush()

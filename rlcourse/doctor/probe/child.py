@@ -1,11 +1,12 @@
 """The process that runs the script, once.
 
-Its job and its answer are pickles that never leave the doctor's private folder.
+Its job and its answer are JSON files in the doctor's private folder.
 """
+
+from __future__ import annotations
 
 import itertools
 import os
-import pickle
 import random
 import runpy
 import sys
@@ -16,6 +17,7 @@ from typing import Any, BinaryIO, NoReturn
 
 from rlcourse._system.files import write_atomically
 from rlcourse._system.processes import exit_with_descendants, keep_litter_in, silence
+from rlcourse.doctor.probe import wire
 from rlcourse.doctor.probe.copies import MAX_ENTRIES, Copy
 from rlcourse.doctor.probe.patches import Patches
 from rlcourse.doctor.probe.shadow import Shadow
@@ -39,19 +41,19 @@ def work(requests: BinaryIO, replies: BinaryIO, folder: Path) -> NoReturn:
 
     if not requests.read(1):  # the doctor is gone, and the launcher will tidy up
         threading.Event().wait()
-    job = pickle.loads((folder / "job").read_bytes())
+    job = wire.loads((folder / "job").read_bytes())
     if "change" in job:
         silence(1, 2)
     (folder / "tmp").mkdir()
     keep_litter_in(folder / "tmp")
-    copy = Copy(job["copy"], job["confined"])
+    copy = Copy(Path(job["copy"]), job["confined"])
     script, _shadow.copy = _move_into(copy, Path(job["script"])), copy
 
     def answer(make: Any) -> NoReturn:
         """Leave at once: the script's `finally` blocks and exit handlers are not for a cut run."""
         _finishing.acquire()
         try:
-            write_atomically(folder / "answer", pickle.dumps(make()))
+            write_atomically(folder / "answer", wire.dumps(make()))
         except BaseException:
             traceback.print_exc()
         exit_with_descendants(0)
@@ -90,7 +92,7 @@ def _run(script: str, args: list[str]) -> str | None:
     try:
         runpy.run_path(script, run_name="__main__")
     except SystemExit as exit:
-        if isinstance(exit.code, int | None):
+        if isinstance(exit.code, (int, type(None))):
             return f"The script exited with status {exit.code}." if exit.code else None
         return f"The script exited: {exit.code}"
     except BaseException as error:

@@ -4,6 +4,8 @@
 room. Each other file or folder has a stand-in, a link to the real one, until it is fetched.
 """
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 import os
@@ -147,7 +149,7 @@ class Copy:
 
 
 def _steps(path: Path) -> list[Path]:
-    return [*reversed(path.parents), path]
+    return [*reversed(list(path.parents)), path]
 
 
 def _identity(file: Path) -> tuple[int, int]:

@@ -1,5 +1,7 @@
 """Which line of the user's code is running. Lines label findings, and never decide one."""
 
+from __future__ import annotations
+
 import functools
 import site
 import sys

@@ -3,6 +3,8 @@
 A path that is absolute, or goes through a stand-in, would otherwise reach a real file.
 """
 
+from __future__ import annotations
+
 import builtins
 import functools
 import importlib.util
@@ -92,7 +94,7 @@ class Shadow:
 
     def _lead(self, given: Any, use: Use | None) -> Any:
         copy, busy = self.copy, getattr(self._state, "busy", False)
-        if busy or not (copy and use and isinstance(given, str | bytes | os.PathLike)):
+        if busy or not (copy and use and isinstance(given, (str, bytes, os.PathLike))):
             return given
         name = os.fsdecode(given)
         if not name or name.startswith(_DEVICES) or name.lower() == os.devnull:

@@ -1,5 +1,7 @@
 """The private names of torch that the doctor needs. Importing this checks that they are there."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from operator import attrgetter
