@@ -20,10 +20,21 @@ class Kind(NamedTuple):
 
 
 ENDINGS = ("missing-done-mask", "autoreset-transition", "truncation-as-termination")
-_WRONG_ROWS = (*ENDINGS, "sample-mismatch", "ratio-not-one", "max-for-taken-action")
+_WRONG_CREDIT = (*ENDINGS, "objective-flipped", "credit-misassigned")
+_WRONG_ROWS = (
+    *_WRONG_CREDIT,
+    *("sample-mismatch", "ratio-not-one", "max-for-taken-action", "stale-rollout"),
+)
 
 BUG_KINDS = {
     # The doctor's, in the order in which it ranks its findings: causes before symptoms.
+    "obs-destroyed": Kind(
+        "the observations are flattened on their way to the network",
+        "Keep observations in floats from the env to the network, and scale them once.",
+        "tensors",
+        ("obs-stale", "obs-aliased", "replay-unwritten", *_WRONG_ROWS),
+        in_clinic=False,
+    ),
     "obs-stale": Kind(
         "the agent works from an old observation",
         "Take the new observation from every step and every reset, after storing the transition.",
@@ -34,7 +45,14 @@ BUG_KINDS = {
         "stored observations share one array, which is overwritten",
         "Store a copy of each observation, or rebind the name and leave the array alone.",
         "tensors",
-        _WRONG_ROWS,
+        ("replay-unwritten", *_WRONG_ROWS),
+    ),
+    "replay-unwritten": Kind(
+        "batches hold rows that were never stored",
+        "Draw indices below the number of rows that are stored, and not below the capacity.",
+        "dqn",
+        ("sample-mismatch", "ratio-not-one", "stale-rollout", "credit-misassigned"),
+        in_clinic=False,
     ),
     "optimizer-wrong-params": Kind(
         "the optimizer does not hold the weights that the loss trains",
@@ -86,13 +104,13 @@ BUG_KINDS = {
         "two batch vectors broadcast into a matrix",
         "Give both the same shape, for instance with squeeze(-1), and assert it.",
         "tensors",
-        ("ratio-not-one", "sample-mismatch", "wrong-axis", *ENDINGS),
+        ("ratio-not-one", "sample-mismatch", "wrong-axis", "clip-wrong-side", *_WRONG_CREDIT),
     ),
     "wrong-axis": Kind(
         "an operation runs over the batch, and not over the actions",
         "Name the last axis: dim=-1.",
         "tensors",
-        ("ratio-not-one", "sample-mismatch", *ENDINGS),
+        ("ratio-not-one", "sample-mismatch", *_WRONG_CREDIT),
     ),
     "probs-as-logits": Kind(
         "probabilities are taken for logits",
@@ -106,24 +124,61 @@ BUG_KINDS = {
         "dqn",
         ("ratio-not-one", *ENDINGS),
     ),
+    "stale-rollout": Kind(
+        "an on-policy method trains again on old rollouts",
+        "Empty the rollout's storage after each update.",
+        "ppo",
+        ("ratio-not-one", "sample-mismatch", "credit-misassigned"),
+        in_clinic=False,
+    ),
     "max-for-taken-action": Kind(
         "the best action's value is fitted, and not the taken one's",
         "Select with the stored action: q.gather(-1, action.unsqueeze(-1)).",
         "dqn",
-        ("sample-mismatch",),
+        ("sample-mismatch", "objective-flipped", "credit-misassigned"),
     ),
     "sample-mismatch": Kind(
         "one action is learned from, and another was judged",
         "Draw once, and use that action for the env or the critic, the buffer and the "
         "log-probability.",
         "sac",
-        ("ratio-not-one",),
+        ("ratio-not-one", "objective-flipped", "credit-misassigned"),
     ),
     "ratio-not-one": Kind(
         "old and new log-probabilities disagree before any step",
         "Store the log-probability of the very action that is stored, and compute it in the same "
         "way in both places. Sync an old policy before each collection.",
         "ppo",
+    ),
+    "policy-never-acts": Kind(
+        "exploration never ends, so the learned policy never plays",
+        "Let the share of random actions fall as training goes on, and check that the new value "
+        "is the one that acting reads.",
+        "dqn",
+        ("objective-flipped",),
+        in_clinic=False,
+    ),
+    "objective-flipped": Kind(
+        "the update moves away from reward",
+        "An optimizer makes its loss small, so negate what should grow, once. Check the signs of "
+        "the reward and the advantage too.",
+        "reinforce",
+        ("clip-wrong-side", "credit-misassigned"),
+        in_clinic=False,
+    ),
+    "clip-wrong-side": Kind(
+        "PPO's clip acts on the wrong side",
+        "Use the loss -min(ratio * advantage, clamp(ratio, 1 - eps, 1 + eps) * advantage).",
+        "ppo",
+        in_clinic=False,
+    ),
+    "credit-misassigned": Kind(
+        "a reward is credited to the wrong steps",
+        "Weight each step's log-probability by the return from that step on, in the order of the "
+        "steps, and sum afterwards.",
+        "reinforce",
+        ENDINGS,
+        in_clinic=False,
     ),
     "target-grad-leak": Kind(
         "gradient flows through a target",

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rlcourse.doctor.diagnosis import Diagnosis
     from rlcourse.doctor.examination import assert_healthy, examine
-    from rlcourse.doctor.probe.verdicts import Finding
+    from rlcourse.doctor.ranking import Finding
     from rlcourse.doctor.watching import watch
 
 __all__ = ["Diagnosis", "Finding", "assert_healthy", "examine", "watch"]
 
-_HOMES = {"Diagnosis": "diagnosis", "Finding": "probe.verdicts", "watch": "watching"}
+_HOMES = {"Diagnosis": "diagnosis", "Finding": "ranking", "watch": "watching"}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,8 @@ from typing import Any
 
 from rlcourse._system.words import printable
 from rlcourse.doctor.catalogue import KINDS
-from rlcourse.doctor.probe.verdicts import Finding
+from rlcourse.doctor.probe.verdicts import Verdicts
+from rlcourse.doctor.ranking import Finding, ranked
 
 
 @dataclass(repr=False)
@@ -35,6 +36,14 @@ class Diagnosis:
     stopped: str = ""
     crash: str | None = None
     output: str = ""
+    cannot_apply: dict[str, str] = field(default_factory=dict)
+    vitals: dict[str, Any] = field(default_factory=dict)
+    blind: str = ""
+
+    def take(self, say: Verdicts) -> None:
+        """Fill in the verdicts and the vitals."""
+        self.findings, self.checked, self.not_checked, self.cannot_apply = ranked(say)
+        self.vitals, self.blind = say.vitals, say.blind
 
     @property
     def bugs(self) -> list[str]:

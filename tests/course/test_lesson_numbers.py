@@ -10,6 +10,7 @@ from rlcourse.course import syllabus
 from rlcourse.course.syllabus import MATERIAL, PACKAGE, lessons
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.probe.verdicts import Verdicts
+from rlcourse.doctor.ranking import ranked
 from tools.site.syllabus import STAGES
 
 
@@ -42,4 +43,4 @@ def test_messages_follow_the_numbers(monkeypatch):
     assert see("values", "the_loop") == f"See lessons {number['the_loop']}, {number['values']}."
     verdicts = Verdicts()
     verdicts.bug("obs-stale", ("train.py", 1), "")
-    assert verdicts.found["obs-stale"].lesson == number["the_loop"]
+    assert ranked(verdicts).findings[0].lesson == number["the_loop"]

@@ -1,13 +1,15 @@
-"""What the rules have to say, gathered into one verdict for each kind."""
+"""What the checks have to say, as plain data. The doctor ranks it, in `doctor.ranking`."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from __future__ import annotations
 
-from rlcourse.course.syllabus import find_lesson
-from rlcourse.doctor.catalogue import KINDS
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
 from rlcourse.doctor.probe.places import Place
 
 NOT_LEARNING = "learning had not started"
+_WEIGHT = {"note": 0, "symptom": 1, "bug": 2}
 
 
 def distorted_by(kind: str) -> str:
@@ -16,66 +18,109 @@ def distorted_by(kind: str) -> str:
 
 
 @dataclass(frozen=True)
-class Finding:
-    """One thing that the doctor saw. A `bug` is proven; a `note` may be a design choice."""
+class Sighting:
+    """One thing that a check saw. A symptom says `what` in a phrase, and lists `others`."""
 
-    kind: str
-    severity: Literal["bug", "note"]
+    strength: Literal["bug", "symptom", "note"]
     file: str
     line: int
     evidence: str
-    fix: str
-    lesson: str
+    what: str = ""
+    others: tuple[str, ...] = ()
 
 
 @dataclass
 class Verdicts:
-    """A bug outranks a note, a note outranks "fine", and "fine" outranks a reason for silence."""
+    """For each kind, the first of these attributes that holds it decides.
 
-    found: dict[str, Finding] = field(default_factory=dict)
+    Attributes:
+        found: What was seen. A bug outranks a symptom, and a symptom a note.
+        gaps: Why a check that began was not made in whole.
+        passed: The kinds that are fine.
+        absent: Why a kind cannot apply to this script.
+        reasons: Why a kind was not checked.
+        blind: If no env or no training was seen, the words for that. Only `found` counts then.
+        vitals: Measurements for the head of the report.
+    """
+
+    found: dict[str, Sighting] = field(default_factory=dict)
+    gaps: dict[str, str] = field(default_factory=dict)
     passed: set[str] = field(default_factory=set)
+    absent: dict[str, str] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
+    blind: str = ""
+    vitals: dict[str, Any] = field(default_factory=dict)
 
     def bug(self, kind: str, place: Place, evidence: str) -> None:
-        if not self.proven(kind):
-            self._add(kind, "bug", place, evidence)
+        """The behaviour is wrong, and nothing but `kind` gives it."""
+        self._add(kind, Sighting("bug", *place, evidence))
+
+    def symptom(
+        self, kind: str, place: Place, what: str, evidence: str, others: Iterable[str]
+    ) -> None:
+        """`kind` gives this behaviour, and so do `others`: kinds, or causes in plain words.
+
+        It becomes a bug if other checks rule out all of them, and else a note that lists the rest.
+        """
+        self._add(kind, Sighting("symptom", *place, evidence, what, tuple(others)))
 
     def note(self, kind: str, place: Place, evidence: str) -> None:
-        if kind not in self.found:
-            self._add(kind, "note", place, evidence)
+        """The behaviour may be a design choice."""
+        self._add(kind, Sighting("note", *place, evidence))
+
+    def incomplete(self, kind: str, why: str) -> None:
+        """A part could not be checked, so no other part makes the kind fine."""
+        self.gaps.setdefault(kind, why)
 
     def fine(self, kind: str) -> None:
         self.passed.add(kind)
+
+    def cannot_apply(self, kind: str, why: str) -> None:
+        """The script was seen to have no part in which this bug could be."""
+        self.absent.setdefault(kind, why)
 
     def unseen(self, kind: str, why: str) -> None:
         self.reasons.setdefault(kind, why)
 
     def proven(self, kind: str) -> bool:
-        return kind in self.found and self.found[kind].severity == "bug"
+        return kind in self.found and self.found[kind].strength == "bug"
+
+    def merge(self, other: Verdicts) -> None:
+        """Take in what another process saw. On a tie, this one's words stay."""
+        for kind, sighting in other.found.items():
+            self._add(kind, sighting)
+        self.gaps = other.gaps | self.gaps
+        self.passed |= other.passed
+        self.absent = other.absent | self.absent
+        # A process that saw no training knows no better reason than that.
+        mine, theirs = self.reasons, other.reasons
+        self.reasons = mine | theirs if self.blind else theirs | mine
+        self.blind = other.blind and self.blind
+        self.vitals = other.vitals | self.vitals
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"passed": sorted(self.passed)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Verdicts:
+        found = {
+            kind: Sighting(**seen | {"others": tuple(seen["others"])})
+            for kind, seen in data["found"].items()
+        }
+        return cls(**data | {"found": found, "passed": set(data["passed"])})
 
     def hidden(self) -> dict[str, str]:
-        """For each kind whose symptoms a proven bug would cause, that bug."""
-        causes: dict[str, str] = {}
-        for kind, entry in KINDS.items():
-            if self.proven(kind) and kind not in causes:
-                causes = dict.fromkeys(entry.explains, kind) | causes
-        return causes
+        from rlcourse.doctor.ranking import hidden
 
-    def ranked(self) -> tuple[list[Finding], list[str], dict[str, str]]:
-        """The findings, the kinds that are fine, and why each other kind was not checked."""
-        findings, fine, unchecked, hidden = [], [], {}, self.hidden()
-        for kind in KINDS:
-            if kind in hidden and (kind in self.found or kind not in self.passed):
-                unchecked[kind] = distorted_by(hidden[kind])
-            elif kind in self.found:
-                findings.append(self.found[kind])
-            elif kind in self.passed:
-                fine.append(kind)
-            else:
-                unchecked[kind] = self.reasons.get(kind, NOT_LEARNING)
-        return sorted(findings, key=lambda finding: finding.severity), fine, unchecked
+        return hidden(self)
 
-    def _add(self, kind: str, severity: Literal["bug", "note"], at: Place, evidence: str) -> None:
-        entry = KINDS[kind]
-        lesson = find_lesson(entry.lesson).number
-        self.found[kind] = Finding(kind, severity, *at, evidence, entry.fix, lesson)
+    def ranked(self) -> tuple[list[Any], list[str], dict[str, str]]:
+        from rlcourse.doctor.ranking import ranked
+
+        findings, fine, unchecked, absent = ranked(self)
+        return findings, fine, unchecked | absent
+
+    def _add(self, kind: str, sighting: Sighting) -> None:
+        known = self.found.get(kind)
+        if known is None or _WEIGHT[sighting.strength] > _WEIGHT[known.strength]:
+            self.found[kind] = sighting

@@ -1,5 +1,7 @@
 """broadcast-loss: [B] meets [B, 1], and the gradient is not that of the aligned vectors."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, ClassVar
 

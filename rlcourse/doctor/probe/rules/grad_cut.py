@@ -1,5 +1,7 @@
 """grad-cut: weights in an optimizer get no gradient, or none from one term of their loss."""
 
+from __future__ import annotations
+
 from collections import deque
 from typing import Any, ClassVar, NamedTuple
 

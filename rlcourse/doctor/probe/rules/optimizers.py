@@ -1,5 +1,7 @@
 """optimizer-wrong-params: weights get gradients and never move."""
 
+from __future__ import annotations
+
 from typing import ClassVar
 
 from rlcourse.doctor.probe.observers.weights import Weight, listed

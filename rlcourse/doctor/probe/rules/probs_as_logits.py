@@ -1,5 +1,7 @@
 """probs-as-logits: a softmax is given rows that are positive and already sum to 1."""
 
+from __future__ import annotations
+
 from collections import Counter
 from typing import ClassVar
 

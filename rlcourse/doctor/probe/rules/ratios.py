@@ -1,5 +1,7 @@
 """ratio-not-one and ratio-frozen: the ratio is 1 until the policy moves, and no longer."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import ClassVar
 

@@ -1,5 +1,7 @@
 """missing-tanh-correction, and the sample-mismatch in which a critic judges another draw."""
 
+from __future__ import annotations
+
 from typing import ClassVar
 
 import numpy as np

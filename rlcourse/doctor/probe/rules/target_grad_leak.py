@@ -1,5 +1,7 @@
 """target-grad-leak: gradient passes through a target or an advantage, and is applied."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Iterator
 from typing import ClassVar

@@ -3,6 +3,8 @@
 A target is known by its part in a loss: another network is fitted to its output plus a reward.
 """
 
+from __future__ import annotations
+
 from collections import Counter
 from typing import ClassVar
 

@@ -1,5 +1,7 @@
 """train-mode-noise: dropout or batch norm is live while acting, or in a target."""
 
+from __future__ import annotations
+
 from typing import Any, ClassVar
 
 import torch

@@ -1,5 +1,7 @@
 """wrong-axis: something that belongs to each row's actions is taken over the batch."""
 
+from __future__ import annotations
+
 from typing import ClassVar
 
 from rlcourse.doctor.probe.observers import graph
