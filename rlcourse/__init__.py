@@ -3,7 +3,8 @@
     run = rlcourse.train("ppo", env="CartPole-v1", seed=1)
     print(run.evaluate())
 
-Importing torch takes seconds, so everything that needs it loads on first use.
+Names load on first use: importing torch takes seconds, and the doctor imports this package in
+Pythons that could not run the rest of it.
 """
 
 import importlib
@@ -13,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 from rlcourse._system.errors import NonFiniteError, UsageError, WorkerError
 from rlcourse._system.interrupts import last_interrupted
 from rlcourse._system.version import __version__
-from rlcourse.algos import train
-from rlcourse.sweeps.sweep import sweep
 
 if TYPE_CHECKING:
     from rlcourse import debug, doctor
+    from rlcourse.algos import train
     from rlcourse.debug import compare
     from rlcourse.imitation.demonstrations import Demonstrations
     from rlcourse.runs.run import Run
+    from rlcourse.sweeps.sweep import sweep
 
 __all__ = [
     "Demonstrations",
@@ -37,6 +38,13 @@ __all__ = [
     "sweep",
     "train",
 ]
+_HOMES = {
+    "Demonstrations": "imitation.demonstrations",
+    "Run": "runs.run",
+    "compare": "debug",
+    "sweep": "sweeps.sweep",
+    "train": "algos",
+}
 
 
 def load(folder: str | os.PathLike[str]) -> "Run":
@@ -47,12 +55,12 @@ def load(folder: str | os.PathLike[str]) -> "Run":
 
 
 def __getattr__(name: str) -> Any:
-    if name == "Run":
-        return importlib.import_module("rlcourse.runs.run").Run
-    if name == "Demonstrations":
-        return importlib.import_module("rlcourse.imitation.demonstrations").Demonstrations
-    if name in ("debug", "doctor"):
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"rlcourse.{_HOMES[name]}"), name)
+    if name in ("algos", "debug", "doctor"):
         return importlib.import_module(f"rlcourse.{name}")
-    if name == "compare":
-        return importlib.import_module("rlcourse.debug").compare
     raise AttributeError(f"module 'rlcourse' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

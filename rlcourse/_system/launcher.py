@@ -2,15 +2,12 @@
 
 Importing torch is most of a child's cost. So on Linux a server imports it once and forks a keeper
 for each child, which adopts the child's orphans and ends them. Neither sees a request or a reply.
-Elsewhere each child is a new interpreter. `main` and all below it run on the far side.
+Elsewhere each child is a new interpreter. `launcher_child.py` is the far side.
 """
 
 import contextlib
-import ctypes
-import functools
 import json
 import os
-import pkgutil
 import shutil
 import signal
 import socket
@@ -19,30 +16,25 @@ import sys
 import tempfile
 import threading
 import time
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import psutil
 
-from rlcourse._system.confinement import become, confine, confined
+from rlcourse._system.confinement import confined
 from rlcourse._system.errors import UsageError
-from rlcourse._system.processes import descendants, importing, keep_litter_in, kill, marked, silence
+from rlcourse._system.launcher_child import MARK, Order, calling, close_all, in_thread, main
+from rlcourse._system.processes import descendants, kill, marked
 
 FORK = sys.platform == "linux"  # on macOS, forking after such imports is unsafe
-MARK = "RLCOURSE_CHILD"  # in the environment of all that a child starts
 MAX_OUTPUT = 1 << 20  # bytes, from the end
 SWEEP_SECONDS = 5
-_SET_CHILD_SUBREAPER = 36  # from linux/prctl.h
-# It runs this copy of rlcourse, whichever one its interpreter has, and its own of everything else.
-_START = (
-    "import sys; sys.path.insert(0, sys.argv[1]); import rlcourse; "
-    "sys.path.append(sys.path.pop(0)); from rlcourse._system.launcher import main; main()"
-)
-_TIDY = "import shutil, sys, time; time.sleep(1); shutil.rmtree(sys.argv[1], ignore_errors=True)"
-
-Order = dict[str, Any]  # what the far side is told, through JSON
+# One or the other keeps Ctrl-C from a process.
+_APART: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+}
 
 
 class Child:
@@ -58,7 +50,7 @@ class Child:
         (stdin, requests), (replies, stdout), (output, stderr) = os.pipe(), os.pipe(), os.pipe()
         self.requests, self.replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
         self._streams, self._output = [stdin, stdout, stderr], bytearray()
-        self._reader = _thread(self._read, output)
+        self._reader = in_thread(self._read, output)
 
     @property
     def status(self) -> int | None:
@@ -85,16 +77,7 @@ class Child:
         self._folder.cleanup()
 
     def _end(self) -> None:
-        found = self.family()
-        if sys.platform != "win32":
-            with contextlib.suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-        for _ in range(20):  # one may start another while it is being found
-            kill(found)
-            if isinstance(self._process, psutil.Popen):
-                self._process.wait()
-            if not (found := list(marked(MARK, str(self.folder)))):
-                break
+        _end_family(self._process, str(self.folder))
 
     def _read(self, descriptor: int) -> None:
         while chunk := os.read(descriptor, 1 << 16):
@@ -106,9 +89,8 @@ class Child:
 class _Spawned(Child):
     def __init__(self, launcher: "Launcher", order: Order, stdin: Any = None) -> None:
         super().__init__(launcher.scratch)
-        order = order | self._order | {"parent": os.getpid()}
-        package = str(Path(__file__).resolve().parents[2])
-        command = [launcher.python, "-P", "-c", _START, package, json.dumps(order)]
+        order = order | self._order
+        command = [launcher.python, "-c", calling(main, json.dumps(order))]
         if order.get("writable") is not None:
             command = confined(command, [*map(Path, [order["litter"], *order["writable"]])])
         try:
@@ -119,11 +101,28 @@ class _Spawned(Child):
                 stderr=self._streams[2],
                 cwd=launcher.cwd,
                 env={**launcher.environment(), MARK: str(self.folder)},
-                start_new_session=True,  # this or the next keeps Ctrl-C from it
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+                **_APART,
             )
         finally:
-            _close(self._streams)
+            close_all(self._streams)
+
+
+class _Fresh(_Spawned):
+    """A second process, in our own Python, sees to it that this one dies with its parent."""
+
+    def __init__(self, launcher: "Launcher", order: Order) -> None:
+        super().__init__(launcher, order)
+        ids, folders = (os.getpid(), self._process.pid), (str(self.folder), self._order["litter"])
+        command = [sys.executable, "-Bc", calling(_outlive, *ids, *folders)]
+        quiet = subprocess.DEVNULL
+        self._keeper = psutil.Popen(
+            command, stdin=quiet, stdout=quiet, stderr=quiet, cwd=self.folder.anchor, **_APART
+        )
+
+    def _end(self) -> None:
+        super()._end()
+        kill([self._keeper, *descendants(self._keeper)])  # on Windows a venv's Python is two
+        self._keeper.wait()
 
 
 class _Server(_Spawned):
@@ -147,8 +146,8 @@ class _Forked(Child):
         with theirs, contextlib.suppress(OSError):  # a dead server shows as a child that has ended
             told = json.dumps(order | self._order).encode()
             socket.send_fds(server.line, [told], [theirs.fileno(), *self._streams])
-        _close(self._streams)
-        self._listener = _thread(self._listen)
+        close_all(self._streams)
+        self._listener = in_thread(self._listen)
 
     @property
     def status(self) -> int | None:
@@ -191,7 +190,7 @@ class Launcher:
         environment: Gives the variables of a new interpreter. A fork has those of its server.
         cwd: Where children start. By default, where this process is.
         scratch: A folder to hold the children's. If this process is killed, it is removed.
-        python: The interpreter. It must be Python 3.11 or later, with psutil.
+        python: The interpreter. It must be Python 3.9 or later.
     """
 
     def __init__(
@@ -229,7 +228,7 @@ class Launcher:
         order: Order = {"prepare": self._prepare, "preload": [*preload], "entry": entry}
         order |= {"writable": None if writable is None else [*map(str, writable)], "user": user}
         if not FORK:
-            return _Spawned(self, order)
+            return _Fresh(self, order)
         with self._lock:
             if not (alive := [x for x in self._own_servers() if x.status is None]):
                 self._servers.append(_Server(self))
@@ -246,128 +245,26 @@ class Launcher:
         return [server for server in self._servers if server.owner == os.getpid()]
 
 
-def _thread(function: Callable[..., object], *args: Any) -> threading.Thread:
-    thread = threading.Thread(target=function, args=args, daemon=True)
-    thread.start()
-    return thread
-
-
-def _close(descriptors: Sequence[int]) -> None:
-    for descriptor in descriptors:
-        os.close(descriptor)
-
-
-def main() -> NoReturn:
-    order = json.loads(sys.argv[2])
-    if "entry" not in order:
-        _serve(order)
-    _thread(_die_with, psutil.Process(order["parent"]), order["litter"])
-    _run(order)
-
-
-def _run(order: Order) -> NoReturn:
-    try:
-        # Requests and replies get descriptors of their own, which no print can reach.
-        requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-        silence(0)
-        os.dup2(2, 1)
-        keep_litter_in(folder := Path(order["folder"]))
-        os.environ[MARK] = str(folder)
-        entry = _load(order)
-        if sys.platform == "linux":
-            with contextlib.suppress(OSError):  # if memory runs out, this one goes first
-                Path("/proc/self/oom_score_adj").write_text("1000")
-        if order["writable"] is not None:
-            confine([folder, *map(Path, order["writable"])])
-        if order["user"]:
-            become(order["user"], home=folder)
-        entry(requests, replies, folder)
-        for stream in (replies, sys.stdout):
-            stream.flush()
-        os._exit(0)  # it may have left a thread running
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(1)
-
-
-def _load(order: Order) -> Any:
-    with importing():
-        _call_once(order["prepare"])
-        for module in order["preload"]:
-            pkgutil.resolve_name(module)
-        return pkgutil.resolve_name(order["entry"])
-
-
-@functools.cache
-def _call_once(function: str) -> None:
-    pkgutil.resolve_name(function)()
-
-
-def _die_with(parent: psutil.Process, litter: str) -> NoReturn:
-    with contextlib.suppress(psutil.Error):
-        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.3)
-    kill(descendants(os.getpid()))
-    with contextlib.suppress(OSError):  # another process, as this one may still be writing there
-        subprocess.Popen([sys.executable, "-Ic", _TIDY, litter], cwd=Path(litter).anchor)
-    os._exit(1)
-
-
-def _serve(own: Order) -> NoReturn:
-    assert sys.platform == "linux"
-    os.dup2(2, 1)
-    keep_litter_in(Path(own["folder"]))  # importing torch writes there
-    line = socket.socket(fileno=0)
-    while (received := socket.recv_fds(line, 1 << 16, 4))[0]:
-        order, descriptors = json.loads(received[0]), received[1]
-        _load(order)
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # keepers leave no zombies
-        if not os.fork():
-            try:
-                _keep(order, socket.socket(fileno=descriptors[0]), descriptors[1:])
-            finally:
-                shutil.rmtree(order["folder"], ignore_errors=True)
-                os._exit(0)
-        _close(descriptors)
-    with contextlib.suppress(ChildProcessError):  # the parent is gone
-        os.wait()  # for all the keepers
-    shutil.rmtree(own["litter"], ignore_errors=True)
-    os._exit(0)
-
-
-def _keep(order: Order, line: socket.socket, streams: list[int]) -> None:
-    assert sys.platform == "linux"
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    silence(0, 1, 2)
-    # Orphans now become this process's children, whatever group or session they have moved to.
-    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    line.send(str(os.getpid()).encode())
-    if not line.recv(64):
-        return
-    if not (child := os.fork()):
-        with line:
-            line.send(str(os.getpid()).encode())
-        os.setsid()
-        for number, stream in enumerate(streams):
-            os.dup2(stream, number)
-        _close(streams)
-        _run(order)
-    _close(streams)
-
-    def end_it_when_told() -> None:
+def _end_family(process: psutil.Process, folder: str) -> None:
+    found = [process, *descendants(process)]
+    if sys.platform != "win32":
         with contextlib.suppress(OSError):
-            line.recv(1)
-        kill(descendants(os.getpid()))
+            os.killpg(process.pid, signal.SIGKILL)
+    for _ in range(20):  # one may start another while it is being found
+        kill(found)
+        if isinstance(process, psutil.Popen):
+            process.wait()
+        if not (found := list(marked(MARK, folder))):
+            break
 
-    waiting = _thread(end_it_when_told)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    with contextlib.suppress(ChildProcessError):  # none is left
-        while True:
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
-            kill(descendants(os.getpid()))
-            os.wait()
-    with contextlib.suppress(OSError):
-        line.send(str(status).encode())
-    waiting.join()
+
+def _outlive(parent: int, child: int, folder: str, litter: str) -> None:
+    """In a process of its own: if the parent is killed, end its child and tidy up."""
+    ours = psutil.Process(child)
+    with contextlib.suppress(psutil.Error):
+        theirs = psutil.Process(parent)
+        while theirs.is_running() and theirs.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.3)
+    _end_family(ours, folder)
+    time.sleep(1)  # until no process writes there
+    shutil.rmtree(litter, ignore_errors=True)

@@ -1,26 +1,11 @@
-"""What child processes and their parents do to start quickly, and to leave nothing behind."""
+"""Finding processes, and ending them."""
 
 import contextlib
-import gc
 import os
-import sys
-import tempfile
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any, NoReturn
 
 import psutil
-
-
-@contextlib.contextmanager
-def importing() -> Iterator[None]:
-    """For a new process's large imports, in which the collector searches long and finds nothing."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def descendants(process: psutil.Process | int) -> list[psutil.Process]:
@@ -50,16 +35,3 @@ def exit_with_descendants(status: int) -> NoReturn:
     """At once: no `finally` block and no exit handler runs."""
     kill(descendants(os.getpid()))
     os._exit(status)
-
-
-def silence(*descriptors: int) -> None:
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for descriptor in descriptors:
-        os.dup2(nowhere, descriptor)
-    os.close(nowhere)
-
-
-def keep_litter_in(folder: Path) -> None:
-    """From now on temporary files go to `folder`, and no bytecode is written."""
-    os.environ |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder))
-    tempfile.tempdir, sys.dont_write_bytecode = None, True

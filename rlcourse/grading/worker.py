@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from rlcourse._system.confinement import give_up_capabilities
-from rlcourse._system.processes import silence
+from rlcourse._system.own_process import silence
 
 MAX_FILE = 100 << 20  # bytes in one file that a child writes; Windows has no such limit
 

@@ -6,7 +6,7 @@ Nothing here may touch CUDA, or even ask whether there is a GPU: no fork could u
 import os
 import signal
 
-from rlcourse._system.processes import importing
+from rlcourse._system.own_process import importing
 
 os.environ.pop("PYTHONSAFEPATH", None)  # it was for the server's own start, not for its children
 usual = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us too; the parent decides

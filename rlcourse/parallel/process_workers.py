@@ -13,7 +13,8 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from rlcourse._system.errors import WorkerError
-from rlcourse._system.processes import descendants, exit_with_descendants, importing, kill
+from rlcourse._system.own_process import importing
+from rlcourse._system.processes import descendants, exit_with_descendants, kill
 from rlcourse.parallel.pickling import dumps
 from rlcourse.parallel.starting import start_process
 from rlcourse.parallel.workers import Failure, Work, delivered

@@ -8,7 +8,6 @@ import time
 import venv
 from pathlib import Path
 
-import psutil
 import pytest
 
 from rlcourse._system import confinement, launcher
@@ -52,13 +51,11 @@ def test_another_interpreter(run, tmp_path):
     python = home / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     packages = next(home.rglob("site-packages"))
     (packages / "only_here.py").touch()
-    (packages / "more.pth").write_text(str(Path(psutil.__file__).parents[1]))
     status, prefix, _ = run("__import__('only_here') and sys.prefix", python)
     assert status == 0 and home.samefile(prefix)
-
-    (packages / "psutil.py").write_text("raise ImportError('no psutil here')")
-    status, _, output = run("1", python)
-    assert status == 1 and output.strip().endswith("no psutil here")
+    assert run("__import__('psutil')", python)[2].strip().endswith("No module named 'psutil'")
+    around = Path(launcher.__file__).parents[2]  # site-packages, if a wheel was installed
+    assert str(around) not in run("sys.path", python)[1]
     with pytest.raises(UsageError, match="is not a program"):
         run("1", home)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
 from rlcourse._system.files import write_atomically
-from rlcourse._system.processes import exit_with_descendants, keep_litter_in, silence
+from rlcourse._system.own_process import keep_litter_in, silence
 from rlcourse.doctor.probe import wire
 from rlcourse.doctor.probe.copies import MAX_ENTRIES, Copy
 from rlcourse.doctor.probe.patches import Patches
@@ -56,7 +56,7 @@ def work(requests: BinaryIO, replies: BinaryIO, folder: Path) -> NoReturn:
             write_atomically(folder / "answer", wire.dumps(make()))
         except BaseException:
             traceback.print_exc()
-        exit_with_descendants(0)
+        os._exit(0)
 
     _seed_everything()
     ended, process = jobs.begin(job, answer), os.getpid()
