@@ -14,9 +14,24 @@ LAST_LINES = 10
 
 def main(argv: list[str]) -> int:
     parser = Parser("doctor")
-    parser.usage = "%(prog)s SCRIPT [--seconds N] [--log FILE] [--json] [--yes] [-- ARGS]"
-    parser.epilog = "ARGS go to the script. Exit status 1: a bug was found, or the script crashed."
-    parser.add_argument("script", type=path, metavar="SCRIPT", help="a Python file that trains")
+    parser.usage = (
+        "%(prog)s (SCRIPT | -m MODULE) [--python PATH] [--seconds N] [--log FILE] [--json] [--yes] "
+        "[-- ARGS]"
+    )
+    parser.epilog = (
+        "ARGS go to the script. Exit status 1: a bug was found, or the script crashed. "
+        "2: no env or no training was seen, or the request was bad."
+    )
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument(
+        "script", nargs="?", type=path, metavar="SCRIPT", help="a Python file or notebook that trains"
+    )
+    what.add_argument("-m", dest="module", metavar="MODULE", help="run this as `python -m` does")
+    parser.add_argument(
+        "--python",
+        metavar="PATH",
+        help="the script's interpreter (usual: the active environment's, or the project's)",
+    )
     parser.add_argument(
         "--seconds", type=number, default=60, metavar="N", help="in all (usual: 60)"
     )
@@ -35,14 +50,14 @@ def main(argv: list[str]) -> int:
     if args.log and args.log.exists():
         raise UsageError(f"{args.log} already exists. Choose a new name.")
 
-    from rlcourse.doctor.examination import checked_script, checked_seconds, examine
+    from rlcourse.doctor.examination import examine
 
-    script, seconds = checked_script(args.script), checked_seconds(args.seconds)
     if not (args.yes or confinement.available()):
         _ask(can_ask=not args.json and sys.stdin.isatty() and sys.stderr.isatty())
     if sys.stderr.isatty():
-        print(f"Running {args.script.name}, for at most {args.seconds} seconds...", file=sys.stderr)
-    report = examine(script, argv[cut + 1 :], seconds=seconds, yes=True)
+        name = args.script.name if args.script else args.module
+        print(f"Running {name}, for at most {args.seconds} seconds...", file=sys.stderr)
+    report = examine(args.script, argv[cut + 1 :], module=args.module, python=args.python, seconds=args.seconds, yes=True)
     print(json.dumps(report.as_json()) if args.json else report)
     if report.crash is not None and report.output.strip():
         last = "\n".join(line[:200] for line in report.output.splitlines()[-LAST_LINES:])
@@ -51,7 +66,7 @@ def main(argv: list[str]) -> int:
         write_atomically(args.log, report.output)
     if report.bugs or report.crash is not None:
         return 1
-    return 2 if report.stopped == "refused" and not report.checked else 0
+    return 2 if report.blind or (report.stopped == "refused" and not report.checked) else 0
 
 
 def _ask(can_ask: bool) -> None:

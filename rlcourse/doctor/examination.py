@@ -11,18 +11,25 @@ from pathlib import Path
 
 from rlcourse._system import confinement
 from rlcourse._system.errors import UsageError, unknown
-from rlcourse._system.words import counted
+from rlcourse._system.words import counted, printable
+from rlcourse.bugs.kinds import ENDINGS
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.diagnosis import Diagnosis
+from rlcourse.doctor.interpreters import WAY_OUT, Interpreter, choose
+from rlcourse.doctor.notebooks import python_cells
+from rlcourse.doctor.probe import workers
+from rlcourse.doctor.probe.programs import IN_CELL, Program
+from rlcourse.doctor.ranking import Finding
 from rlcourse.doctor.probe.experiments.endings import judge_endings
 from rlcourse.doctor.probe.experiments.plans import Record, Watched
 from rlcourse.doctor.probe.experiments.pool import Twins
 from rlcourse.doctor.probe.verdicts import Verdicts
 from rlcourse.doctor.refusals import UNCONFINED, refusal
-from rlcourse.doctor.script_runs import Runs
+from rlcourse.doctor.script_runs import Run, Runs
 
 SHORTEST, LONGEST = 3, 3600
 TO_REPORT, TO_TIDY = 0.7, 0.8  # seconds that are kept back
+IN_WORKERS = "it needs twin runs, which cannot repeat training in worker processes"
 _ENDS = {
     "finished": "It ran to its end.",
     "crashed": "",
@@ -32,9 +39,11 @@ _ENDS = {
 
 
 def examine(
-    script: str | os.PathLike[str],
+    script: str | os.PathLike[str] | None = None,
     args: Sequence[str] = (),
     *,
+    module: str | None = None,
+    python: str | os.PathLike[str] | None = None,
     seconds: float = 60,
     yes: bool = False,
 ) -> Diagnosis:
@@ -42,42 +51,64 @@ def examine(
 
     It takes at most `seconds` in all. The script runs in a copy of its project, and writes that
     would reach real files are refused. On a system that cannot do that, it runs only with `yes`.
+
+    Args:
+        script: A Python file, or a notebook.
+        module: In place of a script, what `python -m` would run.
+        python: An interpreter, or its environment's folder. By default it is the active
+            environment's, or else the project's, or else this one.
     """
-    deadline, path = time.time() + checked_seconds(seconds) - TO_TIDY, checked_script(script)
-    if isinstance(args, str):
-        raise UsageError(f"Give the script's arguments as a list, such as {args.split()}.")
+    deadline = time.time() + checked_seconds(seconds) - TO_TIDY
     if not (yes or confinement.available()):
         raise UsageError(f"{UNCONFINED} To run it all the same, pass yes=True.")
+    program, interpreter = _requested(script, args, module, python)
     with (
         tempfile.TemporaryDirectory(prefix="rlcourse-", ignore_cleanup_errors=True) as scratch,
-        contextlib.closing(Runs(Path(scratch).resolve(), path, list(map(str, args)))) as runs,
+        contextlib.closing(Runs(Path(scratch).resolve(), program, interpreter)) as runs,
     ):
         run = runs.start(deadline=deadline - TO_REPORT)
         while not run.done and time.time() < deadline:
             time.sleep(0.02)
-        watched = run.answer() or _unanswered(run.child.status)
+        watched, trained = _with_workers(run.answer() or _unanswered(run, interpreter), run)
         refused = watched.crash and refusal(watched.crash, run.child.output(), run.copy)
+        runs.end(run)  # and all that it started, which would slow the twins
         say, record = watched.verdicts, watched.record
         twins = Twins(runs, record, deadline)
-        judge_endings(record, twins, say)
-    findings, checked, not_checked = say.ranked()
-    findings = [dataclasses.replace(f, file=run.with_real_paths(f.file, path)) for f in findings]
-    stopped, crash = watched.stopped, watched.crash and run.with_real_paths(watched.crash, path)
-    output, ending = run.with_real_paths(run.child.output(), path), _ENDS[stopped]
+        if trained:
+            for kind in ENDINGS:
+                say.reasons[kind] = IN_WORKERS
+        else:
+            judge_endings(record, twins, say)
+        count = len(twins.outcomes)
+
+    def real(text: str) -> str:
+        return run.with_real_paths(text, Path(program.file))
+
+    report = Diagnosis(stopped=watched.stopped, output=real(run.child.output()))
+    report.take(say)
+    report.findings = [_placed(finding, real(finding.file)) for finding in report.findings]
+    report.crash, ending = watched.crash and real(watched.crash), _ENDS[watched.stopped]
     if refused:
-        output += f"{crash}\n"
-        stopped, crash, ending = "refused", None, run.with_real_paths(refused, path)
-    summary = f"Watched {path.name} for {record.steps:,} env steps and "
-    summary += f"{record.updates:,} optimizer steps. {ending}".strip()
-    if count := len(twins.outcomes):
-        summary += f" {counted(count, 'twin run')} followed."
-    return Diagnosis(findings, checked, not_checked, summary, stopped, crash, output)
+        report.output += f"{report.crash}\n"
+        report.stopped, report.crash, ending = "refused", None, real(refused)
+    name = program.module or Path(program.file).name
+    name += f" and {counted(trained, 'worker')} of its" if trained else ""
+    sentences = [
+        f"Watched {name} for {record.steps:,} env steps and {record.updates:,} optimizer steps.",
+        ending,
+        f"{counted(count, 'twin run')} followed." if count else "",
+        f"Its Python was {interpreter}.",
+    ]
+    report.summary, report.python = " ".join(filter(None, sentences)), interpreter.path
+    return report
 
 
 def assert_healthy(
-    script: str | os.PathLike[str],
+    script: str | os.PathLike[str] | None = None,
     args: Sequence[str] = (),
     *,
+    module: str | None = None,
+    python: str | os.PathLike[str] | None = None,
     seconds: float = 60,
     require: Iterable[str] = (),
     allow: Iterable[str] = (),
@@ -89,15 +120,17 @@ def assert_healthy(
     """
     __tracebackhide__ = True
     required, allowed = _kinds(require), _kinds(allow)
-    report = examine(script, args, seconds=seconds, yes=yes)
+    report = examine(script, args, module=module, python=python, seconds=seconds, yes=yes)
     faults = [f"it has the bug {kind}" for kind in report.bugs if kind not in allowed]
-    faults += [f"{kind} was not checked" for kind in required if kind in report.not_checked]
+    unchecked = report.not_checked | report.cannot_apply
+    faults += [f"{kind} was not checked" for kind in required if kind in unchecked]
     if report.crash is not None:
         faults.append("it crashed")
     if not report.checked:
         faults.append("nothing was checked")
     if faults:
-        raise AssertionError(f"{Path(script).name}: {', and '.join(faults)}.\n\n{report}")
+        name = Path(script).name if script else module
+        raise AssertionError(f"{name}: {', and '.join(faults)}.\n\n{report}")
     return report
 
 
@@ -111,16 +144,58 @@ def checked_seconds(seconds: float) -> float:
     return seconds
 
 
-def checked_script(script: str | os.PathLike[str]) -> Path:
+def _requested(
+    script: str | os.PathLike[str] | None,
+    args: Sequence[str],
+    module: str | None,
+    python: str | os.PathLike[str] | None,
+) -> tuple[Program, Interpreter]:
+    if isinstance(args, str):
+        raise UsageError(f"Give the script's arguments as a list, such as {args.split()}.")
+    words = list(map(str, args))
+    if module is not None and script is None:
+        interpreter = choose(python, Path.cwd().resolve())
+        return Program(str(interpreter.module_file(module)), words, module), interpreter
+    if module is not None or script is None:
+        raise UsageError("Name one thing to examine: a script, a notebook or a module.")
     path = Path(script).expanduser()
-    if path.suffix.lower() == ".ipynb":
-        raise UsageError(
-            "In a notebook, put the training inside `with rlcourse.doctor.watch() as report:`."
-        )
     if not path.is_file():
         what = "is a folder" if path.is_dir() else "does not exist"
-        raise UsageError(f"{path} {what}. Name the Python file that trains your agent.")
-    return path.resolve()
+        raise UsageError(f"{path} {what}. Name the Python file or notebook that trains your agent.")
+    cells = python_cells(path) if path.suffix.lower() == ".ipynb" else None
+    path = path.resolve()
+    return Program(str(path), words, cells=cells), choose(python, path.parent)
+
+
+def _with_workers(own: Watched, run: Run) -> tuple[Watched, int]:
+    """What all the script's processes showed, and how many workers trained if it did not itself."""
+    answers = workers.answers(run.child.folder)
+    trained = [answer for answer in answers if isinstance(answer, Watched)]
+    trained.sort(key=lambda worker: -worker.record.updates)
+    crashes = [worker.crash for worker in trained if worker.crash]
+    if not own.verdicts.blind:
+        for worker in trained:
+            own.verdicts.merge(worker.verdicts)
+        trained = []
+    elif trained:
+        first, *others = *trained, own
+        for other in others:
+            first.verdicts.merge(other.verdicts)
+            first.record.steps += other.record.steps
+            first.record.updates += other.record.updates
+        own = first._replace(stopped=own.stopped, crash=own.crash)
+    else:  # a worker's crash may be why nothing trained
+        crashes = answers
+    if crashes and not own.crash:
+        own = own._replace(stopped="crashed", crash=f"In a worker process:\n{crashes[0]}")
+    return own, len(trained)
+
+
+def _placed(finding: Finding, file: str) -> Finding:
+    notebook, in_cell, cell = file.rpartition(IN_CELL)
+    if in_cell and cell.isdigit() and hasattr(finding, "cell"):
+        return dataclasses.replace(finding, file=notebook, cell=int(cell))
+    return dataclasses.replace(finding, file=file)
 
 
 def _kinds(names: Iterable[str]) -> list[str]:
@@ -131,11 +206,15 @@ def _kinds(names: Iterable[str]) -> list[str]:
     return kinds
 
 
-def _unanswered(status: int | None) -> Watched:
+def _unanswered(run: Run, python: Interpreter) -> Watched:
     """The child was still starting or stuck in compiled code, or it died with no traceback."""
-    if status is None:
+    if (status := run.child.status) is None:
         why = "time ran out before the script could be looked at. Raise --seconds"
-        return Watched(Verdicts(reasons=dict.fromkeys(KINDS, why)), Record(), "time")
-    why = "the script's process ended without a word"
+        return Watched(Verdicts(blind=why), Record(), "time")
+    if not run.began:
+        last = run.child.output().strip().rpartition("\n")[2].split("UsageError: ")[-1]
+        cause = printable(last[:300]).rstrip(".") or f"It ended with status {status}"
+        raise UsageError(f"The doctor cannot start in {python.path}. {cause}. {WAY_OUT}")
     crash = f"Its process ended abruptly, with status {status}."
-    return Watched(Verdicts(reasons=dict.fromkeys(KINDS, why)), Record(), "crashed", crash)
+    blind = "the script's process ended without a word"
+    return Watched(Verdicts(blind=blind), Record(), "crashed", crash)

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from rlcourse._system import confinement
 from rlcourse._system.launcher import Child, Launcher
+from rlcourse.doctor.interpreters import Interpreter
 from rlcourse.doctor.probe import wire
 from rlcourse.doctor.probe.copies import inside
+from rlcourse.doctor.probe.programs import Program
 
 
 class Run(NamedTuple):
@@ -24,6 +26,11 @@ class Run(NamedTuple):
     def done(self) -> bool:
         return self.child.status is not None or (self.child.folder / "answer").exists()
 
+    @property
+    def began(self) -> bool:
+        """Whether the child got as far as the script."""
+        return (self.child.folder / "tmp").exists()
+
     def answer(self) -> Any:
         path = self.child.folder / "answer"
         return wire.loads(path.read_bytes()) if path.exists() else None
@@ -37,10 +44,10 @@ class Run(NamedTuple):
 class Runs:
     """Starts runs of one script. Closing it ends them all."""
 
-    def __init__(self, scratch: Path, script: Path, args: list[str]) -> None:
-        self._job = {"script": str(script), "args": args, "confined": confinement.available()}
+    def __init__(self, scratch: Path, program: Program, python: Interpreter) -> None:
+        self._job = {"program": program, "confined": confinement.available()}
         self._launcher = Launcher(
-            "rlcourse.doctor.probe.child:prepare", _environment, scratch=scratch
+            "rlcourse.doctor.probe.child:prepare", lambda: _environment(python), scratch=scratch, python=python.path
         )
         self._children: list[Child] = []
         self._add_child()
@@ -69,8 +76,8 @@ class Runs:
         self._children.append(self._launcher.start("rlcourse.doctor.probe.child:work", writable=[]))
 
 
-def _environment() -> dict[str, str]:
+def _environment(python: Interpreter) -> dict[str, str]:
     # Twins share the cores, and must keep the script's thread count to round alike.
     defaults = {"PYTHONHASHSEED": "0", "OMP_WAIT_POLICY": "passive"}
     unseen = {"MPLBACKEND": "agg", "WANDB_MODE": "disabled", "SDL_VIDEODRIVER": "dummy"}
-    return defaults | os.environ | unseen | {"PYTHONUNBUFFERED": "1", "TORCH_COMPILE_DISABLE": "1"}
+    return defaults | python.variables() | unseen | {"PYTHONUNBUFFERED": "1", "TORCH_COMPILE_DISABLE": "1"}

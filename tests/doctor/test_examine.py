@@ -185,7 +185,11 @@ def test_envs_in_other_processes(tmp_path):
     [
         (["nothing.py"], "does not exist"),
         (["."], "is a folder"),
-        (["Lesson.IPYNB"], "rlcourse.doctor.watch()"),
+        ([], "SCRIPT -m is required"),
+        (["train.py", "-m", "train"], "not allowed with"),
+        (["-m", "train.py"], "finds no module train.py"),
+        (["-m", "./train"], "no module's name"),
+        (["train.py", "--python", "nowhere"], "neither a program nor an environment"),
         (["train.py", "--seconds", "nan"], "from 3 to 3600"),
         (["train.py", "--lr", "3"], "go after --"),
         (["train.py", "--log", "train.py"], "already exists"),

@@ -8,11 +8,11 @@ import pytest
 
 ENTER = """
 import pathlib, sys
-from rlcourse.doctor.probe import child, copies, shadow
+from rlcourse.doctor.probe import child, copies, programs, shadow
 copies.MAX_ENTRIES, copies.MAX_BYTES, copies.SMALL_BYTES = {limits}
 copy, covered = copies.Copy(pathlib.Path(sys.argv[2], "files"), {links}), shadow.Shadow()
 covered.install()
-child._move_into(copy, pathlib.Path("train.py").resolve())
+child._move_into(copy, programs.Program(str(pathlib.Path("train.py").resolve()), []))
 covered.copy = copy
 """
 # A random walk over file operations, by relative and by absolute paths.

@@ -5,7 +5,9 @@ Its job and its answer are JSON files in the doctor's private folder.
 
 from __future__ import annotations
 
-import itertools
+import contextlib
+import importlib
+import io
 import os
 import random
 import runpy
@@ -15,11 +17,14 @@ import traceback
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
+from rlcourse._system.errors import UsageError
 from rlcourse._system.files import write_atomically
 from rlcourse._system.own_process import keep_litter_in, silence
-from rlcourse.doctor.probe import wire
+from rlcourse.doctor.probe import wire, workers
 from rlcourse.doctor.probe.copies import MAX_ENTRIES, Copy
 from rlcourse.doctor.probe.patches import Patches
+from rlcourse.doctor.probe.places import is_installed
+from rlcourse.doctor.probe.programs import Program, crash_of
 from rlcourse.doctor.probe.shadow import Shadow
 
 _finishing, _shadow = threading.Lock(), Shadow()
@@ -30,46 +35,58 @@ def prepare() -> None:
 
     import torch
 
-    import rlcourse.doctor.probe.jobs  # noqa: F401
-
+    if int(torch.__version__.partition(".")[0]) < 2:
+        raise UsageError(f"It has torch {torch.__version__}, and the doctor needs 2.0 or later")
+    for name in ("jobs", "seeding"):
+        importlib.import_module(f"rlcourse.doctor.probe.{name}")
+    for name in ("gymnasium", "gym"):  # once for all runs; a fault shows if the script imports it
+        with contextlib.suppress(Exception), contextlib.redirect_stderr(io.StringIO()):
+            importlib.import_module(name)
     torch.optim.SGD([torch.zeros(1)])  # the first optimizer spends a second on imports
     _shadow.cover_libraries()
 
 
 def work(requests: BinaryIO, replies: BinaryIO, folder: Path) -> NoReturn:
-    from rlcourse.doctor.probe import jobs
+    from rlcourse.doctor.probe import jobs, seeding
 
     if not requests.read(1):  # the doctor is gone, and the launcher will tidy up
         threading.Event().wait()
     job = wire.loads((folder / "job").read_bytes())
-    if "change" in job:
+    if is_twin := "change" in job:
         silence(1, 2)
     (folder / "tmp").mkdir()
     keep_litter_in(folder / "tmp")
     copy = Copy(Path(job["copy"]), job["confined"])
-    script, _shadow.copy = _move_into(copy, Path(job["script"])), copy
+    program, _shadow.copy = _move_into(copy, job["program"]), copy
 
     def answer(make: Any) -> NoReturn:
         """Leave at once: the script's `finally` blocks and exit handlers are not for a cut run."""
         _finishing.acquire()
         try:
-            write_atomically(folder / "answer", wire.dumps(make()))
+            made = wire.dumps(make())
+            if not is_twin:
+                workers.collect(folder)
+            write_atomically(folder / "answer", made)
         except BaseException:
             traceback.print_exc()
         os._exit(0)
 
-    _seed_everything()
-    ended, process = jobs.begin(job, answer), os.getpid()
-    crash = _run(str(script), job["args"])
+    seeding.seed_everything()
+    watch, process = workers.attach(job, answer), os.getpid()
+    if not is_twin:
+        workers.follow(str(folder))
+        workers.stop_with_them(folder, watch.stop)
+    crash = crash_of(program.run)
     if os.getpid() != process:  # a fork of the script's own has no answer to give
         os._exit(0)
-    ended(crash)
+    watch.ended(crash)
 
 
-def _move_into(copy: Copy, script: Path) -> Path:
+def _move_into(copy: Copy, program: Program) -> Program:
     """Have the working folder, the home folder and the project's imports lie in the copy."""
-    cwd, home = Path.cwd().resolve(), Path.home().resolve()
-    copy.fill(script, cwd)
+    script, home = Path(program.file), Path.home().resolve()
+    cwd = script.parent if program.cells else Path.cwd().resolve()  # as Jupyter has it
+    copy.fill(None if is_installed(script) else script, cwd)
 
     def moved(entry: str) -> str:
         return str(copy.read(copy.place(Path(entry).resolve())))
@@ -82,45 +99,4 @@ def _move_into(copy: Copy, script: Path) -> Path:
     os.environ["USERPROFILE" if sys.platform == "win32" else "HOME"] = str(copy.place(home))
     os.environ["PWD"] = str(copy.fetch(copy.place(cwd)))
     os.chdir(os.environ["PWD"])
-    return copy.fetch(copy.place(script))
-
-
-def _run(script: str, args: list[str]) -> str | None:
-    """Run it as `python script args` would. Returns its traceback, if it crashes."""
-    sys.argv = [script, *args]
-    sys.path.insert(0, str(Path(script).parent))
-    try:
-        runpy.run_path(script, run_name="__main__")
-    except SystemExit as exit:
-        if isinstance(exit.code, (int, type(None))):
-            return f"The script exited with status {exit.code}." if exit.code else None
-        return f"The script exited: {exit.code}"
-    except BaseException as error:
-        told = traceback.TracebackException.from_exception(error)
-        own = (str(Path(__file__).parent), "<frozen runpy>", runpy.__file__)
-        told.stack[:] = [frame for frame in told.stack if not frame.filename.startswith(own)]
-        return "".join(told.format()).rstrip()
-    return None
-
-
-def _seed_everything() -> None:
-    """Twins must repeat the run, so whatever the script leaves unseeded gets a seed of ours."""
-    import numpy as np
-    import torch
-    from gymnasium.utils import seeding
-
-    counter, process, patches = itertools.count(1_000_003), os.getpid(), Patches()
-
-    def seeded(original: Any, *args: Any, **kwargs: Any) -> Any:
-        unseeded = all(value is None for value in (*args, *kwargs.values()))
-        # Forked workers would all count alike.
-        if unseeded and os.getpid() == process:
-            return original(next(counter))
-        return original(*args, **kwargs)
-
-    for owner, name in ((seeding, "np_random"), (np.random, "default_rng"), (np.random, "seed")):
-        patches.wrap(owner, name, seeded)
-    patches.wrap(random, "seed", seeded)
-    random.seed()
-    np.random.seed()
-    torch.manual_seed(next(counter))
+    return program if program.module else program._replace(file=str(copy.fetch(copy.place(script))))

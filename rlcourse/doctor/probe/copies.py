@@ -34,12 +34,12 @@ class Copy:
         self._unlisted: dict[Path, Path] = {}  # there, a stand-in is made when it is first named
         self._named: set[Path] = set()
 
-    def fill(self, script: Path, cwd: Path) -> None:
+    def fill(self, script: Path | None, cwd: Path) -> None:
         """Copy the folders nearest to these two, and then their files, smallest first."""
-        files, room = {script: 0}, MAX_ENTRIES
-        folders = list(dict.fromkeys([script.parent, cwd]))
+        files, room = {script: 0} if script else {}, MAX_ENTRIES
+        folders = list(dict.fromkeys([script.parent if script else cwd, cwd]))
         near, visited = tuple(folders), set(folders)
-        folders += {_project(script.parent)} - visited
+        folders += {project_around(folders[0])} - visited
         for folder in folders:
             paths = _listed(folder, _ALL if folder in near else room)
             if paths is None:
@@ -176,7 +176,7 @@ def _listed(folder: Path, most: int) -> list[Path] | None:
     return None
 
 
-def _project(folder: Path) -> Path:
+def project_around(folder: Path) -> Path:
     """The top of the repository or package, or else the folder above, if little lies in it."""
     above = [path for path in (folder, *folder.parents) if not Path.home().is_relative_to(path)]
     for path in above:

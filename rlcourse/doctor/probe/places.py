@@ -20,15 +20,21 @@ _INSTALLED = [
 ]
 
 
+def is_installed(path: Path) -> bool:
+    return "site-packages" in path.parts or any(map(path.is_relative_to, _INSTALLED))
+
+
 @functools.lru_cache(maxsize=4096)
 def _owner(file: str) -> str:
     """The "user", a "tool" that every script has, or some other "library"."""
     if file.startswith(("<frozen", "<eval_with_key")):
         return "tool"
     path = Path(file).resolve()
-    if not ("site-packages" in path.parts or any(map(path.is_relative_to, _INSTALLED))):
+    if not is_installed(path):
         return "user"
-    tool = path.is_relative_to(_PACKAGE / "doctor") or {"torch", "gymnasium"} & set(path.parts)
+    # From there on, as an environment may be called "torch" too.
+    package = path.as_posix().rpartition("-packages/")[2].partition("/")[0]
+    tool = path.is_relative_to(_PACKAGE / "doctor") or package in ("torch", "gymnasium", "gym")
     return "tool" if tool else "library"
 
 

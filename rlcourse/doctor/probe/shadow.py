@@ -15,6 +15,7 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from rlcourse.doctor.probe.copies import Copy
@@ -62,9 +63,6 @@ class Shadow:
 
     def cover_libraries(self) -> None:
         """Those that open their files in compiled code."""
-        import sqlite3
-
-        import safetensors
         import torch
 
         from rlcourse.doctor.probe.torch_internals import SAVE_OPENER, SCRIPT_MODULES
@@ -72,12 +70,18 @@ class Shadow:
         self._wrap(torch.serialization, SAVE_OPENER, name_or_buffer=_overwrite)
         for kind in SCRIPT_MODULES:
             self._wrap(kind, "save", module=None, f=_overwrite)
-        self._wrap(safetensors, "serialize_file", tensor_dict=None, filename=_overwrite)
-        self._wrap(safetensors, "safe_open", filename=Copy.read)
-        for module in (sqlite3, sqlite3.dbapi2):
-            self._wrap(module, "connect", database=Copy.fetch)
-        if importlib.util.find_spec("h5py"):
-            self._patches.wrap(importlib.import_module("h5py").File, "__init__", self._open_hdf5)
+        for name in ("sqlite3", "sqlite3.dbapi2"):
+            self._patches.when_imported(
+                name, lambda module: self._wrap(module, "connect", database=Copy.fetch)
+            )
+        self._patches.when_imported("safetensors", self._cover_safetensors)
+        self._patches.when_imported(
+            "h5py", lambda h5py: self._patches.wrap(h5py.File, "__init__", self._open_hdf5)
+        )
+
+    def _cover_safetensors(self, module: ModuleType) -> None:
+        self._wrap(module, "serialize_file", tensor_dict=None, filename=_overwrite)
+        self._wrap(module, "safe_open", filename=Copy.read)
 
     def _wrap(self, owner: Any, names: str, **uses: Use | None) -> None:
         """`uses` has the functions' first parameters, in order."""
