@@ -24,7 +24,11 @@ def main(argv: list[str]) -> int:
     )
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument(
-        "script", nargs="?", type=path, metavar="SCRIPT", help="a Python file or notebook that trains"
+        "script",
+        nargs="?",
+        type=path,
+        metavar="SCRIPT",
+        help="a Python file or notebook that trains",
     )
     what.add_argument("-m", dest="module", metavar="MODULE", help="run this as `python -m` does")
     parser.add_argument(
@@ -57,7 +61,14 @@ def main(argv: list[str]) -> int:
     if sys.stderr.isatty():
         name = args.script.name if args.script else args.module
         print(f"Running {name}, for at most {args.seconds} seconds...", file=sys.stderr)
-    report = examine(args.script, argv[cut + 1 :], module=args.module, python=args.python, seconds=args.seconds, yes=True)
+    report = examine(
+        args.script,
+        argv[cut + 1 :],
+        module=args.module,
+        python=args.python,
+        seconds=args.seconds,
+        yes=True,
+    )
     print(json.dumps(report.as_json()) if args.json else report)
     if report.crash is not None and report.output.strip():
         last = "\n".join(line[:200] for line in report.output.splitlines()[-LAST_LINES:])

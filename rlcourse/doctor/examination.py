@@ -18,12 +18,12 @@ from rlcourse.doctor.diagnosis import Diagnosis
 from rlcourse.doctor.interpreters import WAY_OUT, Interpreter, choose
 from rlcourse.doctor.notebooks import python_cells
 from rlcourse.doctor.probe import workers
-from rlcourse.doctor.probe.programs import IN_CELL, Program
-from rlcourse.doctor.ranking import Finding
 from rlcourse.doctor.probe.experiments.endings import judge_endings
 from rlcourse.doctor.probe.experiments.plans import Record, Watched
 from rlcourse.doctor.probe.experiments.pool import Twins
+from rlcourse.doctor.probe.programs import IN_CELL, Program
 from rlcourse.doctor.probe.verdicts import Verdicts
+from rlcourse.doctor.ranking import Finding
 from rlcourse.doctor.refusals import UNCONFINED, refusal
 from rlcourse.doctor.script_runs import Run, Runs
 
@@ -92,7 +92,7 @@ def examine(
         report.output += f"{report.crash}\n"
         report.stopped, report.crash, ending = "refused", None, real(refused)
     name = program.module or Path(program.file).name
-    name += f" and {counted(trained, 'worker')} of its" if trained else ""
+    name += f", with {counted(trained, 'worker')}," if trained else ""
     sentences = [
         f"Watched {name} for {record.steps:,} env steps and {record.updates:,} optimizer steps.",
         ending,
@@ -173,7 +173,7 @@ def _with_workers(own: Watched, run: Run) -> tuple[Watched, int]:
     trained = [answer for answer in answers if isinstance(answer, Watched)]
     trained.sort(key=lambda worker: -worker.record.updates)
     crashes = [worker.crash for worker in trained if worker.crash]
-    if not own.verdicts.blind:
+    if own.record.steps and own.record.updates:
         for worker in trained:
             own.verdicts.merge(worker.verdicts)
         trained = []

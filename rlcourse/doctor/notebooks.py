@@ -15,7 +15,7 @@ _MAGIC = re.compile(
     r"|\?.*|[\w.*]+\?\??\s*)"
 )
 # IPython takes these with no % in front.
-_BARE = re.compile(r"(pip|conda|cd|ls|mkdir|matplotlib|run|env) +(?!(in|is|if|and|or) )[\w~/\"'-].*")
+_BARE = re.compile(r"(pip|conda|cd|ls|mkdir|matplotlib|run) +(?!(in|is|if|and|or) )[\w~\"'].*")
 
 
 def python_cells(notebook: Path) -> dict[int, str]:
@@ -88,7 +88,9 @@ def _statement(magic: re.Match[str]) -> str:
     if target:
         return f"{target}[]"
     if name == "cd" and (folder := _names(rest)):  # IPython goes on if there is no such folder
-        return f"(lambda os, to: os.path.isdir(to) and os.chdir(to))(__import__('os'), {folder[0]!r})"
+        return (
+            f"(lambda os, to: os.path.isdir(to) and os.chdir(to))(__import__('os'), {folder[0]!r})"
+        )
     if name in ("env", "set_env") and (pair := re.fullmatch(r"(\w+)\s*[= ]\s*(.*)", rest)):
         return f"__import__('os').environ[{pair[1]!r}] = {pair[2]!r}"
     if name == "run" and (words := _names(rest)) and words[0].endswith(".py"):

@@ -47,7 +47,10 @@ class Runs:
     def __init__(self, scratch: Path, program: Program, python: Interpreter) -> None:
         self._job = {"program": program, "confined": confinement.available()}
         self._launcher = Launcher(
-            "rlcourse.doctor.probe.child:prepare", lambda: _environment(python), scratch=scratch, python=python.path
+            "rlcourse.doctor.probe.child:prepare",
+            lambda: _environment(python),
+            scratch=scratch,
+            python=python.path,
         )
         self._children: list[Child] = []
         self._add_child()
@@ -80,4 +83,9 @@ def _environment(python: Interpreter) -> dict[str, str]:
     # Twins share the cores, and must keep the script's thread count to round alike.
     defaults = {"PYTHONHASHSEED": "0", "OMP_WAIT_POLICY": "passive"}
     unseen = {"MPLBACKEND": "agg", "WANDB_MODE": "disabled", "SDL_VIDEODRIVER": "dummy"}
-    return defaults | python.variables() | unseen | {"PYTHONUNBUFFERED": "1", "TORCH_COMPILE_DISABLE": "1"}
+    return (
+        defaults
+        | python.variables()
+        | unseen
+        | {"PYTHONUNBUFFERED": "1", "TORCH_COMPILE_DISABLE": "1"}
+    )

@@ -9,8 +9,6 @@ import contextlib
 import importlib
 import io
 import os
-import random
-import runpy
 import sys
 import threading
 import traceback
@@ -22,7 +20,6 @@ from rlcourse._system.files import write_atomically
 from rlcourse._system.own_process import keep_litter_in, silence
 from rlcourse.doctor.probe import wire, workers
 from rlcourse.doctor.probe.copies import MAX_ENTRIES, Copy
-from rlcourse.doctor.probe.patches import Patches
 from rlcourse.doctor.probe.places import is_installed
 from rlcourse.doctor.probe.programs import Program, crash_of
 from rlcourse.doctor.probe.shadow import Shadow
@@ -47,7 +44,7 @@ def prepare() -> None:
 
 
 def work(requests: BinaryIO, replies: BinaryIO, folder: Path) -> NoReturn:
-    from rlcourse.doctor.probe import jobs, seeding
+    from rlcourse.doctor.probe import seeding
 
     if not requests.read(1):  # the doctor is gone, and the launcher will tidy up
         threading.Event().wait()

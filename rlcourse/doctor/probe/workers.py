@@ -6,7 +6,6 @@ files: a worker leaves ID.trains and later ID.answer, and is asked for that by I
 
 from __future__ import annotations
 
-import contextlib
 import os
 import threading
 import time
@@ -144,12 +143,12 @@ class _Worker:
         self._watch = False  # the imports below may make modules
         from torch.optim.optimizer import register_optimizer_step_post_hook
 
-        from rlcourse.doctor.probe import jobs
-
         job = wire.loads((self._folder.parent / "job").read_bytes())
         job["deadline"] -= HEAD_START
         self._watch = attach(job, self._answer)
-        register_optimizer_step_post_hook(lambda *_: self._watch.stop("time") if self._asked else None)
+        register_optimizer_step_post_hook(
+            lambda *_: self._watch.stop("time") if self._asked else None
+        )
         return True
 
     def _is_asked(self) -> bool:
