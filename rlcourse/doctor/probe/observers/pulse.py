@@ -1,0 +1,171 @@
+"""What the vitals need of every step: the returns, and whether a network chose the action."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections import Counter, deque
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from rlcourse.doctor.probe.observers.ledger import Env
+from rlcourse.doctor.probe.observers.random_play import Spare, random_returns
+
+KEPT, FIRST, RECENT_STEPS = 100, 30, 500
+MAX_ENVS, NO_LIMIT = 64, 1000
+
+
+class Scores:
+    """The episodes of one env, by its own rewards: inside any wrapper that rescales them."""
+
+    def __init__(self, env: Any, spare: Spare | None) -> None:
+        self.env, self.spare, self.vector = weakref.ref(env), spare, hasattr(env, "num_envs")
+        self.steps = self.age = self.episodes = 0
+        self.total: Any = np.zeros(env.num_envs) if self.vector else 0.0
+        self.low, self.high = np.inf, -np.inf
+        self.first: list[float] = []
+        self.last: deque[float] = deque(maxlen=KEPT)
+        self.cuts: deque[int] = deque(maxlen=KEPT)  # lengths of episodes that it did not end
+
+    def step(self, reward: Any, terminated: Any, truncated: Any) -> None:
+        if self.vector:
+            reward = np.asarray(reward, float)
+            low, high, self.total = reward.min(), reward.max(), self.total + reward
+            self.steps += len(reward)
+            for lane in np.flatnonzero(np.logical_or(terminated, truncated)):
+                self._keep(float(self.total[lane]))
+                self.total[lane] = 0
+        else:
+            low = high = reward.item() if hasattr(reward, "item") else float(reward)
+            self.total, self.steps, self.age = self.total + low, self.steps + 1, self.age + 1
+            if terminated or truncated:
+                self._keep(self.total)
+                self.total, self.age = 0.0, 0
+        self.low, self.high = min(low, self.low), max(high, self.high)
+
+    def reset(self) -> None:
+        if self.age:
+            self.cuts.append(self.age)
+            self._keep(self.total)
+        self.total, self.age = np.zeros_like(self.total) if self.vector else 0.0, 0
+
+    def horizon(self) -> int | None:
+        """Where episodes are cut off, or None if by a rule that a copy would not follow."""
+        if not self.cuts:
+            return NO_LIMIT
+        length, count = Counter(self.cuts).most_common(1)[0]
+        return length if 2 * count > len(self.cuts) else None
+
+    def _keep(self, score: float) -> None:
+        self.episodes += 1
+        self.last.append(score)
+        if len(self.first) < FIRST:
+            self.first.append(score)
+
+
+class Pulse:
+    def __init__(self) -> None:
+        self.may_play = lambda env: True
+        self._scores: dict[int, Scores] = {}
+        self._spares: dict[Any, Spare | None] = {}
+        self._outputs: deque[Any] = deque(maxlen=6)
+        self._served: set[Env] = set()
+        # For each env: the networks' last outputs before each step, and the first lane's action.
+        self._steps: dict[Env, deque[tuple[list[Tensor] | None, Any]]] = {}
+        self._calls = Counter[Env]()
+
+    def answered(self, output: Any) -> None:
+        """A network has returned `output`."""
+        if self._served:
+            self._outputs.clear()
+            self._served.clear()
+        self._outputs.append(output[0] if isinstance(output, (tuple, list)) and output else output)
+
+    def learned(self) -> None:
+        """The calls so far were for a loss."""
+        self._outputs.clear()
+
+    def acting(self, env: Env, actions: list[Any]) -> None:
+        if env not in self._steps and len(self._steps) >= MAX_ENVS:
+            return
+        tables = None
+        if self._outputs and env not in self._served:
+            size = env.count * env.choices
+            tables = [
+                x.detach() for x in self._outputs if isinstance(x, Tensor) and x.numel() == size
+            ]
+        self._served.add(env)
+        self._calls[env] += 1
+        self._steps.setdefault(env, deque(maxlen=RECENT_STEPS)).append((tables, actions[0]))
+
+    def restarted(self, env: Any) -> None:
+        if scores := self._of(env):
+            scores.reset()
+
+    def played(self, env: Any, result: Any) -> None:
+        if scores := self._of(env):
+            # Several agents, say, have no one reward.
+            with contextlib.suppress(TypeError, ValueError, LookupError, RuntimeError):
+                scores.step(result[1], result[2], result[-2])
+
+    def vitals(self) -> dict[str, Any]:
+        return self._returns() | self._choices()
+
+    def _of(self, env: Any) -> Scores | None:
+        """The scores of `env`, if no other env lies inside it."""
+        scores = self._scores.get(id(env))
+        if scores and scores.env() is env:
+            return scores
+        if env.unwrapped is not env or isinstance(vars(env).get("envs"), list):
+            return None
+        if len(self._scores) >= MAX_ENVS:
+            del self._scores[min(self._scores, key=lambda key: self._scores[key].steps)]
+        kind = type(env), getattr(getattr(env, "spec", None), "id", None)
+        if kind not in self._spares:
+            self._spares[kind] = None
+            with contextlib.suppress(Exception):  # pickling runs the user's code
+                self._spares[kind] = Spare(env) if self.may_play(env) else None
+        scores = self._scores[id(env)] = Scores(env, self._spares[kind])
+        return scores
+
+    def _returns(self) -> dict[str, Any]:
+        main = max(self._scores.values(), key=lambda scores: scores.steps, default=None)
+        if main is None or not main.steps:
+            return {}
+        # Envs that are stepped side by side count together, and one for evaluation does not.
+        envs = [
+            s for s in self._scores.values() if s.spare is main.spare and s.steps > 0.8 * main.steps
+        ]
+        part = max(min(main.episodes // 3, KEPT // len(envs)), -(-5 // len(envs)))
+        horizon = main.horizon()
+        return {
+            "rewards": [float(min(s.low for s in envs)), float(max(s.high for s in envs))],
+            "episodes": sum(s.episodes for s in envs),
+            "first_returns": [
+                x for s in envs for x in s.first[: min(part, max(s.episodes - part, 0))]
+            ],
+            "last_returns": [x for s in envs for x in list(s.last)[-part:]],
+            "random_returns": random_returns(main.spare, horizon)
+            if main.spare and horizon and main.episodes
+            else [],
+        }
+
+    def _choices(self) -> dict[str, Any]:
+        if not self._calls:
+            return {}
+        env = self._calls.most_common(1)[0][0]
+        steps = list(self._steps[env])
+        found = {
+            "recent_steps": len(steps),
+            "asked": np.mean([t is not None for t, _ in steps]).item(),
+        }
+        if env.choices and None not in (actions := [action for _, action in steps]):
+            counts = np.array(list(Counter(actions).values()))
+            found |= {"choices": env.choices, "commonest": float(counts.max() / len(steps))}
+            asked = [(tables, action) for tables, action in steps if tables]
+            if len(asked) > 0.9 * found["asked"] * len(steps):
+                best = [int(t[-1].reshape(env.count, -1)[0].argmax()) == a for t, a in asked]
+                found["greedy"] = np.mean(best).item()
+        return found
