@@ -1,232 +1,179 @@
-"""The three kinds of bug at an episode's end, told apart by which changes move the weights."""
+"""Experiments on the ends of episodes. Most ask only whether the weights then differ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rlcourse.bugs.kinds import ENDINGS
-from rlcourse.doctor.probe.experiments.plans import Change, Record
-from rlcourse.doctor.probe.experiments.pool import Twins, Undecided
-from rlcourse.doctor.probe.experiments.reward_flow import rows_reached, unbootstrapped
-from rlcourse.doctor.probe.verdicts import NOT_LEARNING, Verdicts, distorted_by
+from rlcourse.doctor.probe.experiments.baseline import Course
+from rlcourse.doctor.probe.experiments.experiment import HUGE, Experiment
 
-MASK, AUTORESET, TRUNCATION = ENDINGS
-FEWEST_DRAWS = 3  # with fewer, a step may never have been in a batch
+if TYPE_CHECKING:
+    from rlcourse.doctor.probe.adapters.steps import Step
+    from rlcourse.doctor.probe.observers.ledger import Env, StepEvents
+    from rlcourse.doctor.probe.observers.loss import Loss
+    from rlcourse.doctor.probe.observers.weights import Weight
 
-
-def judge_endings(record: Record, twins: Twins, say: Verdicts) -> None:
-    if not record.fingerprints:
-        why = "no torch optimizer took a step" if record.backwards else NOT_LEARNING
-        for kind in ENDINGS:
-            say.unseen(kind, why)
-    elif not set(ENDINGS) <= say.hidden().keys():
-        _Inquiry(record, twins, say).run()
+ROUNDING, GRACE = 3e-7, 24  # weights that stay this close for so many steps count as the same
+MAX_SUNK_LOSSES = 200
 
 
-class _Inquiry:
-    def __init__(self, record: Record, twins: Twins, say: Verdicts) -> None:
-        self.record, self.twins, self.say = record, twins, say
-        self.trained = {event for event, draws in record.draws.items() if draws >= FEWEST_DRAWS}
-        self.place = record.target_place or record.step_place
-        raw = record.inputs == "raw"
-        # Right code ignores both of these, so one twin can try the two together.
-        self.ignored = Change(
-            final="terminated" if "terminated" in self.trained else "",
-            in_networks=raw,
-            reward="only_reset" if "only_reset" in self.trained else "",
-        )
-        self.final = Change(final="truncated", in_networks=raw)
-        self.repeatable = False
+class Difference(NamedTuple):
+    """`changed`: the weights left those of the baseline."""
 
-    def run(self) -> None:
-        first = [self.ignored] * bool(self.trained) + [self.final] * (
-            "truncated" in self.record.draws
-        )
-        self.twins.start(*first, *(Change(leak=ending) for ending in self.record.probes))
-        for kind, check in (
-            (MASK, self.mask),
-            (AUTORESET, self.autoreset),
-            (TRUNCATION, self.truncation),
-        ):
-            try:
-                if kind not in self.say.hidden():
-                    check()
-            except Undecided as why:
-                self.say.passed.discard(kind)
-                self.say.unseen(kind, str(why))
+    changed: bool
+    rounding: bool = False  # they did leave them, but only in the last bits
+    met_in_batches: bool = False  # a network met a poisoned observation in a training batch
 
-    def matters(self, change: Change) -> bool:
-        """Whether the weights differ with this change, and only because of it."""
-        outcome = self.twins.outcome(change)
-        if not self.repeatable and not outcome.identical:
-            others = [self.ignored] * bool(self.trained) + [Change()]
-            if not any(self.twins.outcome(other).identical for other in others):
-                raise Undecided(
-                    "the script is not repeatable: two runs with the same seeds gave other "
-                    "weights. Look for a seed taken from the clock, or for threads"
-                )
-            self.repeatable = True
-        return bool(outcome.changed)
+    @property
+    def identical(self) -> bool:
+        return not (self.changed or self.rounding)
 
-    def leak(self, ending: str) -> int:
-        probe = self.record.probes.get(ending)
-        if probe is None:
-            return 0
-        constants = self.twins.outcome(Change(leak=ending)).constants
-        if constants is None:
-            self.matters(Change())
-            raise Undecided("the twin run did not come to the same episode")
-        found = rows_reached(constants, probe.constants or {})
-        return found if found >= 3 else 0
 
-    def mask(self) -> None:
-        for ending in ("terminated", "truncated"):
-            reached = self.leak(ending)
-            if reached and not (ending == "truncated" and self.bootstraps_from_reset()):
-                self.say.bug(
-                    MASK,
-                    self.place,
-                    f"In a twin run, the first step of an episode got a huge reward and value. "
-                    f"That reached the targets of at least {reached} earlier steps, across an "
-                    f"ending where the env said {ending}.",
-                )
-                self.say.unseen(AUTORESET, distorted_by(MASK))
-                return
-        if "terminated" not in self.trained:
-            raise Undecided("no episode that terminated was trained on")
-        if self.trains_on_resets():
-            raise Undecided(distorted_by(AUTORESET))
-        if not self.matters(self.ignored):
-            self.say.fine(MASK)
-            return
-        words = "In a twin run, poisoning each terminal observation changed the weights"
-        if self.matters(Change(swap="terminated")):
-            if "truncated" in self.trained and not self.matters(self.final):
-                swapped = (
-                    "and poisoning the final one at a time limit did not: the flags are swapped"
-                )
-                self.say.bug(MASK, self.place, f"{words}, {swapped}.")
-                return
-            raise Undecided("terminal observations reach the weights, perhaps through a normaliser")
-        words += ". Reporting terminations as truncations changed nothing"
-        if self.record.inputs == "other":
-            raise Undecided("the script treats both endings alike, and its normaliser hides how")
-        self.say.bug(MASK, self.place, f"{words}: it bootstraps from states that have no future.")
+@dataclass(unsafe_hash=True)
+class Repeat(Experiment):
+    """The control: it changes nothing, and ends where its weights leave the baseline's."""
 
-    def trains_on_resets(self) -> bool:
-        resets = "only_reset" in self.trained and self.matters(self.ignored)
-        return resets and self.matters(Change(reward="only_reset"))
+    baseline: Course = field(compare=False, repr=False)
 
-    def bootstraps_from_reset(self) -> bool:
-        """Whether it tells a time limit from a termination, but ignores the final observation."""
-        ignores = "truncated" in self.record.draws and self.ignores_final()
-        return ignores and self.matters(Change(swap="truncated")) and self.bootstraps()
+    def begin(self) -> None:
+        self._parted = 0  # the update at which the weights first differed
+        self._changed = True  # if the script ends before the baseline did
 
-    def ignores_final(self) -> bool:
-        if self.matters(self.final):
-            return False
-        self.twins.start(
-            Change(final="truncated"), Change(reward="truncated"), Change(swap="truncated")
-        )
-        if (
-            self.matters(Change(final="truncated"))
-            and not self.twins.outcome(self.final).met_in_batches
-        ):
-            raise Undecided(
-                "final observations reach the weights by a way that could not be followed"
-            )
-        if not self.matters(Change(reward="truncated")):
-            raise Undecided("no step that ended at a time limit was trained on")
-        return True
+    def updated(self, weights: list[Weight]) -> None:
+        twin, step, theirs = self.twin, self.twin.weights.updates, self.baseline.fingerprints
+        own = twin.fingerprint(weights)
+        if not self._parted and own != theirs[step - 1]:
+            self._parted = step
+        if not self._parted:
+            if step == len(theirs):
+                self._changed = False
+                twin.finish()
+        elif not (twin.poison.heads and _only_rounding(own, theirs[step - 1])):
+            twin.finish()
+        elif step >= min(self._parted + GRACE, len(theirs)):
+            # A masked row can still round differently, as C51's probabilities do in their sum.
+            # A poisoned value is too large to pass for that, if steps are far above rounding.
+            travel = max(float(np.abs(weight.now - weight.first).max()) for weight in weights)
+            self._changed = step < self._parted + GRACE // 4 or travel <= 1000 * ROUNDING
+            twin.finish()
 
-    def bootstraps(self) -> bool:
-        """Whether some target is made from a learned value."""
-        fit = self.record.first_fit
-        if self.record.bootstraps:
-            return True
-        if not self.record.heads:  # a value loss of a form that the tape does not know
-            return self.twins.outcome(self.final).met_in_batches
-        if not (fit and fit.constants):
-            return False
-        before = np.array(fit.constants["targets"])
-        after = np.array(
-            (self.twins.outcome(Change(shift=True)).constants or {}).get("targets", [])
-        )
-        return before.shape == after.shape and not np.allclose(before, after, rtol=1e-3, atol=1e-2)
+    def answer(self, why: str) -> Difference | str:
+        if why in ("crashed", "time"):
+            return why
+        rounding = bool(self._parted) and not self._changed
+        return Difference(self._changed, rounding, self.twin.poison.met_in_batches)
 
-    def autoreset(self) -> None:
-        if self.say.proven(MASK):
-            raise Undecided(distorted_by(MASK))
-        if self.trains_on_resets():
-            self.say.bug(
-                AUTORESET,
-                self.record.step_place,
-                "After an ending, this env spends one step on the reset: it ignores the action and "
-                "pays 0. In a twin run, changing that step's reward changed the weights, so it is "
-                "learned from.",
-            )
-        elif self.bootstraps_from_reset():
-            self.say.bug(
-                AUTORESET,
-                self.place,
-                "The script bootstraps at a time limit, but not from the final observation. In "
-                "twin runs, reporting truncations as terminations changed the weights, and "
-                "poisoning the final observations changed nothing.",
-            )
-        elif "only_reset" in self.trained:
-            self.say.fine(AUTORESET)
-        elif "truncated" not in self.record.draws or not self.matters(self.final):
-            unseen = "no bootstrap at a time limit was seen"
-            raise Undecided(unseen if self.record.vector else "no env reset by itself")
-        elif self.record.inputs == "other":
-            raise Undecided("a normaliser could hide which observation is bootstrapped from")
-        else:
-            self.say.fine(AUTORESET)
 
-    def truncation(self) -> None:
-        if not self.record.events.get("truncated"):
-            raise Undecided("no truncation happened. A shorter max_episode_steps would show one")
-        if "truncated" not in self.record.draws:
-            raise Undecided("no update came after the first truncation")
-        if self.say.proven(AUTORESET):
-            raise Undecided(distorted_by(AUTORESET))
-        alike = Change(swap="truncated")
-        if not self.ignores_final():
-            if self.say.proven(MASK) and not self.matters(alike):
-                raise Undecided(distorted_by(MASK))
-            if self.record.inputs != "other" or self.matters(alike):
-                self.say.fine(TRUNCATION)
-                return
-            sunk = self.twins.outcome(Change(sink=True)).constants or {}
-            if unbootstrapped(sunk.get("targets", [])) and not self.record.shows_time:
-                self.say.bug(
-                    TRUNCATION,
-                    self.place,
-                    "In a twin run, reporting truncations as terminations left the weights "
-                    "as they were. In another, lowering all values lowered the targets, but not "
-                    "those of the steps at the time limit.",
-                )
-                return
-            self.say.note(
-                TRUNCATION,
-                self.place,
-                "In a twin run, reporting truncations as terminations changed nothing. That is "
-                "right only if the script always bootstraps, in an env that never terminates. It "
-                "transforms its observations, which hides whether it does.",
-            )
-        elif self.record.shows_time:
-            # The agent can see the clock, so the limit is part of the task.
-            self.say.fine(TRUNCATION)
-        elif not self.bootstraps():
-            words = "Returns stop at the time limit, and no target was seen to use a learned value."
-            self.say.note(TRUNCATION, self.place, f"{words} For Monte Carlo returns that is usual.")
-        elif self.matters(alike):
-            raise Undecided(
-                "the script tells the two endings apart, but ignores the final observation"
-            )
-        else:
-            self.say.bug(
-                TRUNCATION,
-                self.place,
-                f"{self.record.events['truncated']:,} episodes were cut off by the time limit. "
-                "In twin runs, reporting those as terminations and poisoning their final "
-                "observations both left the weights as they were. Elsewhere the script bootstraps.",
-            )
+@dataclass(unsafe_hash=True)
+class SwapEnding(Repeat):
+    """One kind of ending is reported as the other."""
+
+    ending: str
+
+    def step(self, env: Env, step: Step, events: StepEvents) -> Step:
+        if not (lanes := getattr(events, self.ending)):
+            return step
+        terminated, truncated = list(step.terminated), list(step.truncated)
+        for lane in lanes:
+            terminated[lane] = self.ending == "truncated"
+            truncated[lane] = not terminated[lane]
+        return step._replace(terminated=terminated, truncated=truncated)
+
+
+@dataclass(unsafe_hash=True)
+class Poison(Repeat):
+    """The last observation of one kind of ending is spoilt, or one kind of step's reward, or both.
+
+    Attributes:
+        where: The observation is spoilt as the "env" returns it, or in all "networks" that meet
+            it, or only in the "critics" among them.
+    """
+
+    final: str = ""
+    where: str = "env"
+    reward: str = ""
+
+    def begin(self) -> None:
+        super().begin()
+        if self.final and self.where != "env":
+            poison = self.twin.poison
+            poison.everywhere = self.where == "networks"
+            poison.heads = self.baseline.heads if poison.everywhere else self.baseline.critics
+
+    def step(self, env: Env, step: Step, events: StepEvents) -> Step:
+        if self.reward and (lanes := getattr(events, self.reward)):
+            # Past zero, so that clipping the reward or taking its sign does not undo it.
+            paid = [37.0 - 113.0 * (r > 0) if i in lanes else r for i, r in enumerate(step.reward)]
+            step = step._replace(reward=paid)
+        for lane in getattr(events, self.final) if self.final else ():
+            if (obs := env.adapter.last_obs(step, lane)) is None:
+                continue
+            if self.where == "env":
+                step = env.adapter.with_last_obs(step, lane, self.twin.other_obs(env, obs))
+            else:
+                self.twin.poison.marked.add(env.key(obs))
+        return step
+
+
+@dataclass(unsafe_hash=True)
+class RaiseValues(Experiment):
+    """All values are raised. It answers whether the first targets follow them."""
+
+    baseline: Course = field(compare=False, repr=False)
+
+    def begin(self) -> None:
+        self._targets: list[float] = []
+        self.twin.poison.heads, self.twin.poison.shift = self.baseline.heads, 100.0
+        self.twin.tape_losses(True)
+
+    def loss(self, loss: Loss | None) -> None:
+        if self.twin.losses == self.baseline.first_fit:
+            self._targets = self.twin.targets(loss) if loss else []
+            self.twin.finish()
+
+    def answer(self, why: str) -> bool | str:
+        if why in ("crashed", "time"):
+            return why
+        before, after = self.baseline.targets, self._targets
+        return len(before) == len(after) and not np.allclose(before, after, rtol=1e-3, atol=1e-2)
+
+
+@dataclass(unsafe_hash=True)
+class SinkValues(Experiment):
+    """From the first truncation on, each pays a huge reward, and all values sink far below that.
+
+    It answers whether a target stays huge, as only that of a step with no bootstrap does.
+    """
+
+    baseline: Course = field(compare=False, repr=False)
+
+    def begin(self) -> None:
+        self._least = self._most = 0.0
+        self._read = 0
+        self.twin.poison.heads = self.baseline.heads
+
+    def step(self, env: Env, step: Step, events: StepEvents) -> Step:
+        if not events.truncated:
+            return step
+        self.twin.poison.shift = -100 * HUGE
+        self.twin.tape_losses(True)
+        paid = [HUGE if lane in events.truncated else r for lane, r in enumerate(step.reward)]
+        return step._replace(reward=paid)
+
+    def loss(self, loss: Loss | None) -> None:
+        if loss and (targets := self.twin.targets(loss)):
+            self._least, self._most = min(self._least, *targets), max(self._most, *targets)
+            self._read += 1
+            if self._read >= MAX_SUNK_LOSSES or self.answer("answered"):
+                self.twin.finish()
+
+    def answer(self, why: str) -> bool:
+        return self._least < -HUGE and self._most > HUGE / 200  # rewards may be scaled
+
+
+def _only_rounding(own: bytes, theirs: bytes) -> bool:
+    a, b = (np.frombuffer(fingerprint, np.float32, offset=4) for fingerprint in (own, theirs))
+    return a.shape == b.shape and bool(np.abs(a - b).max(initial=0) <= ROUNDING)

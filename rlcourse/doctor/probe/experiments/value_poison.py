@@ -1,0 +1,91 @@
+"""Changing what networks make of some observations. Normalisers and shaped rewards see nothing."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlcourse.doctor.probe.adapters.steps import as_array
+from rlcourse.doctor.probe.observers.weights import Weight
+from rlcourse.doctor.probe.torch_internals import off_tape
+
+if TYPE_CHECKING:
+    from rlcourse.doctor.probe.watcher import Watcher
+
+MODEST = 100.0  # added to all of an action-value head, it keeps the best action
+
+
+class ValuePoison:
+    """
+    Attributes:
+        heads: The last layers of the networks that give values, by `identity`.
+        marked: The observations, by the ledger's key or as a network is shown them.
+        size: What is added to their values.
+        everywhere: All other layers are disturbed for them too.
+        shift: What is added to all values.
+        met_in_batches: A network has met a marked observation in a training batch.
+    """
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self.heads: Collection[int] = ()
+        self.marked: set[bytes] = set()
+        self.size, self.shift = MODEST, 0.0
+        self.everywhere = self.met_in_batches = self._looked = False
+        self._rows: Tensor | None = None  # which rows of the current input are marked
+
+    @property
+    def active(self) -> bool:
+        return bool(self.marked or self.shift)
+
+    @staticmethod
+    def identity(weight: Weight) -> int:
+        """The same number for the same weight in every run of the script."""
+        return zlib.crc32(weight.first.tobytes())
+
+    def look(self, args: tuple[Any, ...], outermost: bool) -> None:
+        """Look at the first array of a call. An inner module may be the one to unpack it."""
+        self._looked &= not outermost
+        given, env = args[0] if args else None, self._watcher.ledger.main
+        if self._looked or not (self.marked and env and isinstance(given, (Tensor, np.ndarray))):
+            return
+        self._looked = True
+        found = [key in self.marked for key in self._keys(given, env.width)]
+        if any(found):
+            self._rows = torch.tensor(found)
+            self.met_in_batches |= len(found) > env.count
+        elif found and (self.everywhere or not getattr(given, "requires_grad", False)):
+            self._rows = None  # else a head is called on its own, with a trunk's features
+
+    def output(self, module: nn.Module, out: Any) -> Any:
+        if not isinstance(module, nn.Linear) or (self._rows is None and not self.shift):
+            return out
+        weight = self._watcher.weights.find(module.weight)
+        is_value = weight is not None and self.identity(weight) in self.heads
+        if not (is_value or self.everywhere):
+            return out
+        if self.shift:
+            return out + self.shift
+        with off_tape():
+            if self._rows is None or self._rows.numel() != out.shape[:-1].numel():
+                return out
+            change = self._rows.view(*out.shape[:-1], 1).to(out)
+            if self.everywhere:
+                # The same for all units would cancel in a softmax or a layer norm.
+                change = change * (1 + torch.arange(out.shape[-1]).mul(2.4).sin().to(out) / 2)
+            size = self.size if module.out_features == 1 else MODEST
+            change = change * (size if is_value else 0.5)  # more could overflow a deviation
+        return out + change  # adding 0 leaves the other rows exactly as they were
+
+    def _keys(self, given: Any, width: int) -> list[bytes]:
+        if keys := self._watcher.network_inputs.keys(given):
+            return keys
+        if not (width and given.ndim and given.shape[-1] >= width):
+            return []
+        rows = as_array(given[..., :width], np.float32).reshape(-1, width)
+        return [row.tobytes() for row in rows]
