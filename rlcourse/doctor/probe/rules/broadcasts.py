@@ -12,6 +12,7 @@ from torch import Tensor
 from rlcourse.doctor.probe.observers import graph
 from rlcourse.doctor.probe.observers.loss import DISTANCES, Loss
 from rlcourse.doctor.probe.observers.tape import Node
+from rlcourse.doctor.probe.rules.coverage import settle
 from rlcourse.doctor.probe.rules.rule import Rule
 
 KIND = "broadcast-loss"
@@ -22,12 +23,26 @@ PAIRWISE |= {"broadcast_tensors", "getitem", "masked_fill"} | DISTANCES
 class Broadcasts(Rule):
     KINDS: ClassVar = {KIND: "no loss was seen"}
 
+    def start(self) -> None:
+        self._losses = self._unclear = 0
+
+    def conclude(self, finished: bool) -> None:
+        if 2 * self._unclear > self._losses:
+            self.say.incomplete(KIND, "its batches have too few rows to tell rows from actions")
+        settle(self, KIND, bool(self._losses))
+
     def loss(self, loss: Loss) -> None:
-        self.say.fine(KIND)
         if self.say.proven(KIND):
             return
         nodes = sorted((n for n in loss.outer if n.op in PAIRWISE), key=lambda n: n.order)
-        sizes = {node: size for node in nodes if (size := _square_side(node, loss))}
+        sides = {node: size for node in nodes if (size := _square_side(node))}
+        # With as many rows as actions, a table of values is square too.
+        sizes = {
+            n: size for n, size in sides.items() if size not in (2, loss.choices, loss.action_width)
+        }
+        if sides and not sizes:
+            self._unclear += 1
+        self._losses += 1
         if not sizes:
             return
         first, size = next(iter(sizes.items()))
@@ -42,8 +57,9 @@ class Broadcasts(Rule):
         # Giving the operands, where no last layer leads to them, has every origin computed again.
         given = {p: p.value.detach() for node in sizes for p in node.parents if not p.grad}
         given = {p: value for p, value in given.items() if p not in spoilt}
-        real = graph.slopes(loss.nodes, loss.root, loss.ends)
-        right = graph.slopes(loss.nodes, loss.root, loss.ends, given, aligned)
+        older = [node for node in loss.outer if node.grad and not (node.op or node.weight)]
+        real = graph.slopes(loss.nodes, loss.root, loss.ends + older)
+        right = graph.slopes(loss.nodes, loss.root, loss.ends + older, given, aligned)
         operands = _operands(first)
         met = " and ".join(str(graph.shape(operand)) for operand in operands)
         words = f"Shapes {met} make [{size}, {size}], which pairs every row with every other."
@@ -60,7 +76,7 @@ def _operands(node: Node) -> list[Node]:
     return [a for a in flat if isinstance(a, Node) and a.value.numel() > 1]
 
 
-def _square_side(node: Node, loss: Loss) -> int:
+def _square_side(node: Node) -> int:
     """B, if `node` makes [B, B, ...] out of operands that each have one axis of B. Else 0."""
     if node.value.dim() < 2 and node.op not in DISTANCES:  # true of most, and quick to see
         return 0
@@ -69,11 +85,7 @@ def _square_side(node: Node, loss: Loss) -> int:
         return 0
     shapes = [operand.value.shape for operand in operands]
     shape = torch.broadcast_shapes(*shapes) if node.op in DISTANCES else node.value.shape
-    if (
-        len(shape) < 2
-        or shape[0] != shape[1]
-        or shape[0] in (1, 2, loss.choices, loss.action_width)
-    ):
+    if len(shape) < 2 or shape[0] != shape[1] or shape[0] == 1:
         return 0
     size = shape[0]
     if any(own.count(size) != 1 for own in shapes):

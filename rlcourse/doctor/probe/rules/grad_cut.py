@@ -11,6 +11,7 @@ from rlcourse.doctor.probe.observers.loss import Loss
 from rlcourse.doctor.probe.observers.tape import DRAWS, Node
 from rlcourse.doctor.probe.observers.weights import Weight, listed
 from rlcourse.doctor.probe.places import NOWHERE, Place
+from rlcourse.doctor.probe.rules.coverage import settle
 from rlcourse.doctor.probe.rules.rule import Rule
 
 KIND = "grad-cut"
@@ -33,6 +34,7 @@ class Cuts(Rule):
         self._cuts: dict[Weight, Place] = {}
         self._acting: set[Weight] = set()
         self._in_dead_terms: set[Weight] = set()
+        self._reached: dict[Weight, bool] = {}  # by a gradient, and whether its loss was ever not 0
 
     def acted(self, nodes: list[Node], env: Env, actions: list[Any]) -> None:
         for node in nodes:
@@ -40,6 +42,8 @@ class Cuts(Rule):
                 self._acting |= node.data
 
     def loss(self, loss: Loss) -> None:
+        nonzero = bool(loss.root.value.any())
+        self._reached |= {w: nonzero or self._reached.get(w, False) for w in loss.root.live}
         if any(not node.op and not node.weight for node in loss.live):
             return  # part of its graph is older than the tape
         terms = [term for term, _ in loss.terms(weighted=False)]
@@ -77,7 +81,7 @@ class Cuts(Rule):
         held = [w for w in self.weights.all if w.steps >= enough]
         if not held:
             return
-        self.say.fine(KIND)
+        settle(self, KIND, checked=True)
         graded_layers = {w.layer for w in self.weights.all if w.graded}
         working = {w.optimizer for w in held if w.graded}
         idle = [
@@ -93,6 +97,9 @@ class Cuts(Rule):
         used = [w for w in idle if w.in_loss or w in policy]
         needed = [w for w in idle if w.optimizer not in working or (w in used and not w.loaded)]
         if not (weights := needed or idle):
+            return
+        if not any(self._reached.get(w, True) for w in weights):
+            self.say.incomplete(KIND, "every loss that was seen was 0, as before a first reward")
             return
         place = next((self._cuts[w] for w in weights if w in self._cuts), weights[0].optimizer)
         words = (

@@ -39,6 +39,8 @@ class Optimizers(Rule):
             if all(w.loaded for w in left_out) and not idle:
                 frozen = "They were loaded, so they may be frozen on purpose."
                 self.say.note(KIND, place, f"{words} {frozen}")
+            elif not (finished or holder or any(w.moved for w in everything)):
+                self.say.note(KIND, place, f"{words} An update by hand may come later.")
             else:
                 self.say.bug(KIND, place, words)
         elif waiting:

@@ -5,21 +5,33 @@ from __future__ import annotations
 from typing import ClassVar
 
 import numpy as np
+import torch
 
 from rlcourse.doctor.probe.observers import graph
 from rlcourse.doctor.probe.observers.graph import RESHAPES, draws
-from rlcourse.doctor.probe.observers.loss import Loss
+from rlcourse.doctor.probe.observers.loss import DISTANCES, Loss
 from rlcourse.doctor.probe.observers.tape import DRAWS, Node
+from rlcourse.doctor.probe.rules.coverage import settle
 from rlcourse.doctor.probe.rules.rule import Rule
 
 KIND = "missing-tanh-correction"
 LOGARITHMS = {"log", "log1p", "softplus", "log_sigmoid", "logsigmoid", "logaddexp"}
+AT = (0.5, 1.5, -0.5, -1.5)  # where the correction's slope is measured
 
 
 class Squashing(Rule):
-    KINDS: ClassVar = {KIND: "no loss held the log-probability of an action squashed by tanh"}
+    KINDS: ClassVar = {KIND: "no gradient was seen to pass through a squashed action's density"}
+
+    def start(self) -> None:
+        self._checked = self._possible = False
+
+    def conclude(self, finished: bool) -> None:
+        absent = "no loss holds a draw that is squashed by tanh"
+        settle(self, KIND, self._checked, "" if self._possible else absent)
 
     def loss(self, loss: Loss) -> None:
+        if not self._possible:
+            self._possible = any(n.op == "tanh" and draws(n) for n in loss.nodes[-2000:])
         drawn = {action: made for action in loss.proposals if (made := draws(action))}
         if not drawn:
             return
@@ -33,7 +45,8 @@ class Squashing(Rule):
         for node, made in densities.items():
             # In a likelihood ratio, the gradient passes through the log-probability alone.
             ratio = node.grad and not loss.regressions and not any(a.grad for a in drawn)
-            self._compare_draws(node, bool(made & judged), ratio)
+            if not made & judged:
+                self._other_draw(node, ratio)
 
     def _judge(self, loss: Loss, squash: Node, squares: list[Node]) -> None:
         u, made = squash.parents[0], draws(squash)
@@ -46,25 +59,46 @@ class Squashing(Rule):
                 "that of u alone. So the entropy bonus pays for pushing tanh into saturation.",
             )
             return
-        self.say.fine(KIND)
-        if u.grad and slopes[0].grad and not loss.regressions:
-            # With the critic and the Gaussian held fixed, the loss must grow with |u|.
-            fixed = [n for n in [*loss.ends, *squares] if n is not u]
-            slope = graph.slopes(loss.nodes, loss.root, [u, *fixed])[0] * graph.values(squash)
-            if np.mean(slope < 0) > 0.9:
-                words = "The correction has the wrong sign: the log-probability falls"
-                self.say.bug(KIND, slopes[0].place, f"{words} as tanh saturates, and should rise.")
+        if not (u.grad and slopes[0].grad) or loss.regressions or self._checked:
+            return
+        # The slope of -log(1 - tanh(u)^2) is 2 tanh(u), so these should be one positive number.
+        gains = np.array([_slope(loss, u, value, slopes, squares) / np.tanh(value) for value in AT])
+        if not gains.any():
+            return
+        self._checked, place = True, slopes[0].place
+        if (gains < 0).all():
+            words = "The correction has the wrong sign: the log-probability falls"
+            self.say.bug(KIND, place, f"{words} as tanh saturates, and should rise.")
+        elif not np.allclose(gains, gains[0], rtol=0.2, atol=0):
+            worst = int(np.abs(gains - gains[0]).argmax())
+            self.say.bug(
+                KIND,
+                place,
+                f"This correction is not log(1 - tanh(u)^2). If its slope at u = {AT[0]} is "
+                f"right, that at u = {AT[worst]} is {gains[worst] / gains[0]:.2g} times what it "
+                "should be. Is the action squashed twice, or already stretched?",
+            )
 
-    def _compare_draws(self, density: Node, same: bool, likelihood_ratio: bool) -> None:
+    def _other_draw(self, density: Node, likelihood_ratio: bool) -> None:
         words = "This log-probability is of one draw, and the critic judged another."
-        if same:
-            self.say.fine("sample-mismatch")
-        elif not likelihood_ratio:
+        if not likelihood_ratio:
             unbiased = "The two are only added, so the estimate is still unbiased, but noisier."
             self.say.note("sample-mismatch", density.place, f"{words} {unbiased}")
         else:
             effect = "The two are independent, so the critic adds only noise to the gradient."
             self.say.bug("sample-mismatch", density.place, f"{words} {effect}")
+
+
+def _slope(loss: Loss, u: Node, value: float, logarithms: list[Node], squares: list[Node]) -> float:
+    """The loss's slope in u at `value`, with the critic, the Gaussian and penalties held fixed."""
+    correction = set(graph.walk(logarithms))
+    sizes = (n for n in loss.outer if graph.is_square(n) or n.op == "abs" or n.op in DISTANCES)
+    fixed = [*loss.ends, *squares, *(n for n in sizes if n not in correction)]
+    with torch.enable_grad():
+        leaf = torch.full_like(u.value, value, requires_grad=True)
+        given = {node: node.value.detach() for node in fixed} | {u: leaf}
+        total = graph.replay(loss.nodes, given)[loss.root].sum()
+        return float(torch.autograd.grad(total, leaf)[0].mean()) if total.requires_grad else 0.0
 
 
 def _is_gaussian(node: Node) -> bool:

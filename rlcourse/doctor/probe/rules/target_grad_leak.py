@@ -11,6 +11,7 @@ from rlcourse.doctor.probe.observers.loss import POOLS, Loss
 from rlcourse.doctor.probe.observers.tape import Node
 from rlcourse.doctor.probe.observers.weights import Weight, listed
 from rlcourse.doctor.probe.places import Place
+from rlcourse.doctor.probe.rules.coverage import settle
 from rlcourse.doctor.probe.rules.rule import Rule
 
 KIND = "target-grad-leak"
@@ -23,10 +24,12 @@ class Leaks(Rule):
 
     def start(self) -> None:
         self._suspects: deque[tuple[set[Weight], frozenset[Weight], Place, str]] = deque(maxlen=200)
+        self._fitted = self._may_fit = False
 
     def loss(self, loss: Loss) -> None:
+        self._fitted = self._fitted or bool(loss.regressions)
+        self._may_fit = self._may_fit or not all(_is_policy(end, loss) for end in loss.ends[:8])
         for _, _, target, reward in loss.regressions:
-            self.say.fine(KIND)
             if reward and target.live:
                 what = "This target is not detached, so the value loss also pulls it towards the "
                 self._suspects.append(
@@ -40,6 +43,16 @@ class Leaks(Rule):
         for applied, weights, place, what in self._suspects:
             if reached := applied & weights:
                 self.say.bug(KIND, place, f"{what}. That gradient is applied to {listed(reached)}.")
+        if self._suspects and not any(applied for applied, *_ in self._suspects):
+            why = "a target has a gradient, and no optimizer showed whether that is applied"
+            self.say.incomplete(KIND, why)
+        settle(self, KIND, self._fitted, "" if self._may_fit else "no value is learned")
+
+
+def _is_policy(end: Node, loss: Loss) -> bool:
+    """Whether this last layer gives a distribution over the actions."""
+    fits = graph.width(end) in (loss.choices, loss.action_width)
+    return fits and any(n.density or n.op in _OF_LOG_PROBABILITY for n in loss.downstream(end))
 
 
 def _live_advantages(loss: Loss) -> Iterator[tuple[Node, frozenset[Weight]]]:

@@ -16,10 +16,11 @@ from rlcourse.doctor.probe.observers.loss import Loss
 from rlcourse.doctor.probe.observers.tape import Node
 from rlcourse.doctor.probe.observers.weights import Network, Weight, listed
 from rlcourse.doctor.probe.places import NOWHERE, Place, in_library
+from rlcourse.doctor.probe.rules.coverage import settle
 from rlcourse.doctor.probe.rules.rule import Rule
 
 ALIASED, STALE, REVERSED = "target-aliased", "target-stale", "target-update-reversed"
-NO_TARGET = "no target network was seen"
+NO_TARGET = "no network was seen computing a target for another"
 WHOLE_RUN = 200  # a finished run with fewer updates may only be a trial of a longer one
 
 
@@ -79,6 +80,10 @@ class Targets(Rule):
         self._self_updates()
         self._direction(targets)
         self._staleness(targets, finished)
+        idle = (w for w in self.weights.all if w.network and not (w.graded or w.in_loss))
+        if not (targets or any(w.bootstraps or self.weights.twins(w) for w in idle)):
+            for kind in self.KINDS:
+                settle(self, kind, False, "there is no target network")
 
     def _shared_memory(self, targets: list[Weight]) -> None:
         trained = {w.address: w for w in self.weights.all if w.graded}
@@ -123,11 +128,13 @@ class Targets(Rule):
                     f"{share:.3g} of the way to its target, and the target never moves.",
                 )
             elif weight in targets and looks_swapped(share):
-                self.say.bug(
+                # A target that is updated rarely lags whatever its tau.
+                often = 10 * weight.moves > self.weights.updates - weight.born
+                (self.say.bug if often else self.say.note)(
                     REVERSED,
                     place,
                     f"Each update takes the target's {weight.label} {share:.4g} of the way to the "
-                    f"online one, so it hardly lags. With tau and 1 - tau swapped, that is "
+                    f"online one. With tau and 1 - tau swapped, that is "
                     f"{1 - share:.3g}.",
                 )
             elif weight in targets:
@@ -157,7 +164,8 @@ class Targets(Rule):
         ):
             self.say.bug(STALE, first.used, f"{words}, while the rest was updated {most:,} times.")
         elif finished and updates >= WHOLE_RUN and not self._library:
-            self.say.bug(STALE, first.used, f"{words}, and that was the whole run.")
+            place = first.used if first.written is NOWHERE else first.written
+            self.say.bug(STALE, place, f"{words}, and that was the whole run.")
         else:
             self.say.unseen(
                 STALE,

@@ -11,6 +11,7 @@ from rlcourse.doctor.probe.observers.ledger import Env
 from rlcourse.doctor.probe.observers.loss import Loss
 from rlcourse.doctor.probe.observers.tape import Node
 from rlcourse.doctor.probe.places import Place
+from rlcourse.doctor.probe.rules.coverage import settle
 from rlcourse.doctor.probe.rules.rule import Rule
 
 KIND = "train-mode-noise"
@@ -18,22 +19,22 @@ DELIBERATE = 0.02  # DroQ keeps dropout in its targets on purpose, at rates belo
 
 
 class TrainMode(Rule):
-    KINDS: ClassVar = {KIND: "no network was seen both acting and learning"}
+    KINDS: ClassVar = {KIND: "no network was seen acting after an update"}
 
     def start(self) -> None:
         self._acting: tuple[Place, str] | None = None
-        self._has_acted = self._learns_through_it = False
+        self._has_acted = self._has_learned = self._learns_through_it = False
 
     def acted(self, nodes: list[Node], env: Env, actions: list[Any]) -> None:
-        self._has_acted = self._has_acted or any(map(is_layer, nodes))
+        # A script may call eval() at first, train() for its first update, and leave it so.
+        self._has_acted = self._has_acted or (self._has_learned and any(map(is_layer, nodes)))
         most = sum(env.count for env in self.ledger.envs.values())
         for node in nodes:
             if (effect := _effect(node)) and (node.value.dim() == 1 or len(node.value) <= most):
                 self._acting = node.place, effect
 
     def loss(self, loss: Loss) -> None:
-        if self._has_acted:
-            self.say.fine(KIND)
+        self._has_learned = True
         if any("dropout" in node.op and node.clock < loss.clock for node in loss.live):
             self._learns_through_it = True
         for _, prediction, target, reward in loss.regressions[-4:]:
@@ -46,6 +47,7 @@ class TrainMode(Rule):
                     say(KIND, node.place, f"While a target is computed, {effect}.")
 
     def conclude(self, finished: bool) -> None:
+        settle(self, KIND, self._has_acted)
         if self._acting:
             place, effect = self._acting
             if self._learns_through_it:

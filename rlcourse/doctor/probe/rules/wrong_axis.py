@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rlcourse.doctor.probe.observers import graph
+from rlcourse.doctor.probe.observers.ledger import Env
 from rlcourse.doctor.probe.observers.loss import Loss
 from rlcourse.doctor.probe.observers.tape import Node
+from rlcourse.doctor.probe.rules.coverage import settle
 from rlcourse.doctor.probe.rules.rule import Rule
+from rlcourse.doctor.probe.rules.suspects import Suspects
 
 KIND = "wrong-axis"
 REDUCTIONS = {"mean", "sum", "max", "amax", "min", "amin", "logsumexp"}
@@ -15,6 +18,15 @@ REDUCTIONS = {"mean", "sum", "max", "amax", "min", "amin", "logsumexp"}
 
 class Axes(Rule):
     KINDS: ClassVar = {KIND: "no loss over Discrete or Box actions was seen"}
+
+    def start(self) -> None:
+        self._suspects, self._checked = Suspects(KIND, self.say), False
+
+    def acted(self, nodes: list[Node], env: Env, actions: list[Any]) -> None:
+        self._suspects.acted(nodes, self.ledger)
+
+    def conclude(self, finished: bool) -> None:
+        settle(self, KIND, self._checked)
 
     def computed(self, nodes: list[Node]) -> None:
         choices = getattr(self.ledger.main and self.ledger.main.actions, "n", None)
@@ -25,17 +37,17 @@ class Axes(Rule):
             rank = given.value.dim()
             if rank < 2 or not isinstance(axis, int) or axis % rank == rank - 1:
                 continue
-            if graph.width(given) == choices and _is_output(given):
-                self.say.bug(
-                    KIND,
-                    node.place,
+            whole_rows = node.op == "gather" and graph.width(node) == choices
+            if graph.width(given) == choices and _is_output(given) and not whole_rows:
+                self._suspects.add(
+                    node,
                     f"{node.op} runs over axis {axis} of a network's output {graph.shape(given)}. "
                     f"That is the batch: the {choices} actions are the last axis.",
                 )
 
     def loss(self, loss: Loss) -> None:
-        if loss.choices or loss.action_width:
-            self.say.fine(KIND)
+        self._suspects.loss(loss)
+        self._checked = self._checked or bool(loss.choices or loss.action_width)
         for node in loss.outer:
             if node.op in REDUCTIONS and len(node.parents) == 1 and node.value.is_floating_point():
                 given = node.parents[0]

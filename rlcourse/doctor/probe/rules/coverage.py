@@ -1,0 +1,27 @@
+"""A kind that lives in a loss is fine, or cannot apply, only once every loss has been seen."""
+
+from __future__ import annotations
+
+from rlcourse.doctor.probe.observers.weights import Weights, listed
+from rlcourse.doctor.probe.rules.rule import Rule
+
+
+def settle(rule: Rule, kind: str, checked: bool, absent: str = "") -> None:
+    """`absent` says why the kind cannot apply, if the losses so far had no place for it."""
+    if not (checked or absent):
+        return
+    if why := _unseen(rule.weights):
+        rule.say.incomplete(kind, why)
+    elif checked:
+        rule.say.fine(kind)
+    else:
+        rule.say.cannot_apply(kind, absent)
+
+
+def _unseen(weights: Weights) -> str:
+    if not any(weight.in_loss for weight in weights.all):
+        return "no loss could be followed back to a network"
+    if waiting := [w for w in weights.all if w.optimizer and w.network and not w.steps]:
+        return f"the optimizer of {listed(waiting)} had not taken a step"
+    unseen = [w for w in weights.all if w.graded and not (w.in_loss or w.handed_over)]
+    return f"the loss that trains {listed(unseen)} was not seen" if unseen else ""

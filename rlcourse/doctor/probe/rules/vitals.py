@@ -1,0 +1,88 @@
+"""No bug, but the vitals that the tape and the weights give: entropy, scales, and what moved."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rlcourse.doctor.probe.observers import graph
+from rlcourse.doctor.probe.observers.ledger import Env
+from rlcourse.doctor.probe.observers.loss import Loss
+from rlcourse.doctor.probe.observers.tape import Node
+from rlcourse.doctor.probe.observers.weights import listed
+from rlcourse.doctor.probe.rules.rule import Rule
+
+NORMALS = {"normal", "randn", "randn_like"}
+
+
+class Vitals(Rule):
+    KINDS: ClassVar[dict[str, str]] = {}
+
+    def start(self) -> None:
+        self._entropies: deque[float] = deque(maxlen=32)
+        self._ranges = {name: deque[tuple[float, float]](maxlen=8) for name in ("values", "inputs")}
+
+    def acted(self, nodes: list[Node], env: Env, actions: list[Any]) -> None:
+        entropy = _categorical(nodes, env) if env.choices else _gaussian(nodes, env)
+        if entropy is not None:
+            self._entropies.append(entropy)
+
+    def loss(self, loss: Loss) -> None:
+        predictions = [r.prediction for r in loss.regressions if r.reward is not r.target]
+        self._note("values", predictions)
+        layers = [node for node in loss.live if graph.is_layer(node)]
+        self._note("inputs", [p for n in layers[-8:] for p in n.parents if not p.data])
+
+    def conclude(self, finished: bool) -> None:
+        vitals = self.say.vitals
+        if self._entropies:
+            vitals["entropy"] = float(np.mean(self._entropies))
+        for name, ranges in self._ranges.items():
+            if ranges:
+                vitals[name] = [float(np.min(ranges)), float(np.max(ranges))]
+        if learning := [w for w in self.weights.all if w.optimizer or w.received]:
+            still = [w for w in learning if not w.moved]
+            first, now = np.array([[w.first, w.now] for w in learning], float).swapaxes(0, 1)
+            with np.errstate(all="ignore"):
+                change = np.linalg.norm(now - first) / max(float(np.linalg.norm(first)), 1e-6)
+            vitals["weights"] = {
+                "tensors": len(learning),
+                "moved": len(learning) - len(still),
+                "change": float(change),
+                "still": listed(still) if still else "",
+            }
+
+    def _note(self, name: str, nodes: list[Node]) -> None:
+        if numbers := [node.value.detach().float() for node in nodes if node.value.numel()]:
+            ends = np.array([[float(x.min()), float(x.max())] for x in numbers])
+            self._ranges[name].append((ends.min(), ends.max()))
+
+
+def _categorical(nodes: list[Node], env: Env) -> float | None:
+    """In nats, of the last distribution over the actions that a network gave."""
+    for node in reversed(nodes):
+        if node.op in ("softmax", "log_softmax") and node.data:
+            if (
+                graph.width(node) != env.choices
+                or node.value.numel() > 64 * env.count * env.choices
+            ):
+                continue
+            p = graph.values(node).reshape(-1, env.choices)
+            p = np.exp(p) if node.op == "log_softmax" else p
+            return float(-(p * np.log(np.maximum(p, 1e-30))).sum(axis=1).mean())
+    return None
+
+
+def _gaussian(nodes: list[Node], env: Env) -> float | None:
+    """The same for a Gaussian whose spread is learned, before any squashing."""
+    for node in reversed(nodes if env.action_width else []):
+        noise = [p for p in node.parents if graph.plain(p).op in NORMALS and not p.data]
+        if len(node.parents) == 2 and (node.op == "normal" or (node.op == "mul" and noise)):
+            spread = next(p for p in reversed(node.parents) if p not in noise or len(noise) > 1)
+            if spread.data and node.value.numel() == env.count * env.action_width:
+                with np.errstate(all="ignore"):
+                    each = np.log(np.sqrt(2 * np.pi * np.e) * np.abs(graph.values(spread)))
+                return float(each.mean() * env.action_width)
+    return None
