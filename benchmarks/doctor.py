@@ -24,7 +24,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from rlcourse import doctor
-from rlcourse.bugs.kinds import ENDINGS
+from rlcourse.bugs.kinds import NEED_TWINS
 from rlcourse.doctor.catalogue import KINDS
 
 PATIENTS = Path(__file__).resolve().parents[1] / "tests" / "doctor" / "patients"
@@ -114,7 +114,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             script, start = Path(folder, "train.py"), time.monotonic()
             script.write_text(case.text, encoding="utf-8")
-            if args.quick and case.kinds and case.kinds[0] not in ENDINGS:
+            if args.quick and case.kinds and case.kinds[0] not in NEED_TWINS:
                 report = watched(script)
             else:
                 report = doctor.examine(script, seconds=args.seconds, yes=True)

@@ -20,6 +20,7 @@ class Kind(NamedTuple):
 
 
 ENDINGS = ("missing-done-mask", "autoreset-transition", "truncation-as-termination")
+NEED_TWINS = (*ENDINGS, "policy-never-acts", "objective-flipped", "credit-misassigned")
 _WRONG_CREDIT = (*ENDINGS, "objective-flipped", "credit-misassigned")
 _WRONG_ROWS = (
     *_WRONG_CREDIT,
@@ -172,6 +173,12 @@ BUG_KINDS = {
         "ppo",
         in_clinic=False,
     ),
+    "target-grad-leak": Kind(
+        "gradient flows through a target",
+        "Compute targets and advantages under torch.no_grad(), or detach them.",
+        "actor_critic",
+        ("credit-misassigned",),
+    ),
     "credit-misassigned": Kind(
         "a reward is credited to the wrong steps",
         "Weight each step's log-probability by the return from that step on, in the order of the "
@@ -179,11 +186,6 @@ BUG_KINDS = {
         "reinforce",
         ENDINGS,
         in_clinic=False,
-    ),
-    "target-grad-leak": Kind(
-        "gradient flows through a target",
-        "Compute targets and advantages under torch.no_grad(), or detach them.",
-        "actor_critic",
     ),
     "missing-done-mask": Kind(
         "value flows across the end of an episode",

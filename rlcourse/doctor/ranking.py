@@ -15,6 +15,7 @@ class Finding:
     Attributes:
         symptom: What was seen, where more than one cause gives it. Otherwise empty.
         causes: The causes of that symptom that were not ruled out, besides `kind`.
+        cell: In a notebook, the cell in which `line` counts.
     """
 
     kind: str
@@ -26,6 +27,7 @@ class Finding:
     lesson: str
     symptom: str = ""
     causes: tuple[str, ...] = ()
+    cell: int | None = None
 
 
 class Ranked(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rlcourse.doctor.probe.places import Place
@@ -98,27 +98,10 @@ class Verdicts:
         self.blind = other.blind and self.blind
         self.vitals = other.vitals | self.vitals
 
-    def as_json(self) -> dict[str, Any]:
-        return asdict(self) | {"passed": sorted(self.passed)}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Verdicts:
-        found = {
-            kind: Sighting(**seen | {"others": tuple(seen["others"])})
-            for kind, seen in data["found"].items()
-        }
-        return cls(**data | {"found": found, "passed": set(data["passed"])})
-
     def hidden(self) -> dict[str, str]:
         from rlcourse.doctor.ranking import hidden
 
         return hidden(self)
-
-    def ranked(self) -> tuple[list[Any], list[str], dict[str, str]]:
-        from rlcourse.doctor.ranking import ranked
-
-        findings, fine, unchecked, absent = ranked(self)
-        return findings, fine, unchecked | absent
 
     def _add(self, kind: str, sighting: Sighting) -> None:
         known = self.found.get(kind)

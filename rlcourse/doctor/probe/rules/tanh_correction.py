@@ -90,7 +90,7 @@ class Squashing(Rule):
 
 
 def _slope(loss: Loss, u: Node, value: float, logarithms: list[Node], squares: list[Node]) -> float:
-    """The loss's slope in u at `value`, with the critic, the Gaussian and penalties held fixed."""
+    """The loss's slope in u at `value`. The critic, the Gaussian and penalties are held fixed."""
     correction = set(graph.walk(logarithms))
     sizes = (n for n in loss.outer if graph.is_square(n) or n.op == "abs" or n.op in DISTANCES)
     fixed = [*loss.ends, *squares, *(n for n in sizes if n not in correction)]

@@ -47,7 +47,7 @@ class Vitals(Rule):
             first, now = np.array([[w.first, w.now] for w in learning], float).swapaxes(0, 1)
             with np.errstate(all="ignore"):
                 change = np.linalg.norm(now - first) / max(float(np.linalg.norm(first)), 1e-6)
-            vitals["weights"] = {
+            vitals |= {
                 "tensors": len(learning),
                 "moved": len(learning) - len(still),
                 "change": float(change),
