@@ -144,7 +144,7 @@ class _Worker:
         from torch.optim.optimizer import register_optimizer_step_post_hook
 
         job = wire.loads((self._folder.parent / "job").read_bytes())
-        job["deadline"] -= HEAD_START
+        job |= {"deadline": job["deadline"] - HEAD_START, "worker": True}
         self._watch = attach(job, self._answer)
         register_optimizer_step_post_hook(
             lambda *_: self._watch.stop("time") if self._asked else None
