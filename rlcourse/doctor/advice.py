@@ -53,7 +53,7 @@ def _signs(v: Vitals) -> Iterator[str]:
     if v.network_share is not None and v.network_share < 0.5:
         yield (
             f"The network chose only {v.network_share:.0%} of the actions, so the returns say "
-            "little about it. Shorten the warm-up or the exploration schedule, or evaluate greedily."
+            "little about it. Shorten the warm-up or the exploration, or evaluate greedily."
         )
     if v.commonest_share is not None and v.commonest_share > 0.9:
         yield (
@@ -68,7 +68,7 @@ def _signs(v: Vitals) -> Iterator[str]:
         if size > 1000 * max(map(abs, v.rewards)):
             yield (
                 f"The values reach {number(size)}, over 1,000 times any reward, so they may be "
-                "diverging. Check gamma, and lower the learning rate or update the target less often."
+                "diverging. Check gamma, lower the learning rate, or update the target less often."
             )
         else:
             yield f"The values reach {number(size)}. Scale the rewards down."
@@ -88,8 +88,8 @@ def _in_general(v: Vitals) -> str:
         )
     if (v.against_random or v.against_first) == "worse":
         return (
-            "A greedy or deterministic policy often starts out worse than a random one. If it stays "
-            "so, check the signs of the reward and the loss, and try a tenth of the learning rate."
+            "Check the signs of the reward and the loss, and try a tenth of the learning rate. A "
+            "greedy or deterministic policy may also just start out badly, so see if it stays so."
         )
     return (
         "It may only need longer. If a whole run does not learn either, train it on a task of one "

@@ -24,7 +24,7 @@ class Vitals:
         commonest_share: The share of the commonest one among them, if they are discrete.
         entropy, max_entropy: Of the policy's distribution, and of a uniform one, in nats.
         values, rewards, inputs: The least and the greatest. Values and inputs are of late batches.
-        tensors, moved, still: The tensors that should learn, those that moved, and the others' names.
+        tensors, moved, still: How many tensors should learn, how many moved, and which did not.
         change: How far they moved, relative to their first size.
         finite: False if a weight, value, reward or input was NaN or infinite.
         rigged_share, rigged_chance: How often a twin took the one action that its reward paid
@@ -144,9 +144,9 @@ def number(x: float) -> str:
 
 
 def _share(seen: dict[str, Any]) -> float | None:
-    """A policy that draws its actions chose all that it was asked for. A greedy one may not have."""
+    """A policy that draws chose every action that it was asked for. A greedy one may not."""
     asked, choices = seen.get("asked"), seen.get("choices", 0)
-    if "entropy" in seen or not asked or choices < 2:
+    if seen.get("draws") or not asked or choices < 2:
         return asked
     if "greedy" not in seen:
         return None

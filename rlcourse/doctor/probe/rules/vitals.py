@@ -21,13 +21,13 @@ class Vitals(Rule):
     KINDS: ClassVar[dict[str, str]] = {}
 
     def start(self) -> None:
-        self._entropies: deque[float] = deque(maxlen=32)
+        self._entropies: deque[tuple[int, float]] = deque(maxlen=64)  # each with its env call
         self._ranges = {name: deque[tuple[float, float]](maxlen=8) for name in ("values", "inputs")}
 
     def acted(self, nodes: list[Node], env: Env, actions: list[Any]) -> None:
         entropy = _categorical(nodes, env) if env.choices else _gaussian(nodes, env)
         if entropy is not None:
-            self._entropies.append(entropy)
+            self._entropies.append((self.ledger.calls, entropy))
 
     def loss(self, loss: Loss) -> None:
         predictions = [r.prediction for r in loss.regressions if r.reward is not r.target]
@@ -37,8 +37,9 @@ class Vitals(Rule):
 
     def conclude(self, finished: bool) -> None:
         vitals = self.say.vitals
-        if self._entropies:
-            vitals["entropy"] = float(np.mean(self._entropies))
+        vitals["draws"] = bool(self._entropies)
+        if late := [entropy for call, entropy in self._entropies if call > 0.4 * self.ledger.calls]:
+            vitals["entropy"] = float(np.mean(late))
         for name, ranges in self._ranges.items():
             if ranges:
                 vitals[name] = [float(np.min(ranges)), float(np.max(ranges))]
