@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from rlcourse.course.source import Source, global_names, meaning
-from rlcourse.course.syllabus import Exercise, Lesson
+from rlcourse.course.syllabus import PACKAGE, Exercise, Lesson
 from rlcourse.course.workspace import digest
 
 _COURSE = {"gymnasium", "numpy", "rlcourse", "torch"}
@@ -35,7 +35,6 @@ def fingerprint(source: Source, exercise: Exercise) -> str | None:
 @functools.cache
 def _checks(lesson: Lesson) -> str:
     """A pull can change these without changing the package's version."""
-    files = sorted(
-        [lesson.solution, *lesson.folder.glob("*.py"), *Path(__file__).parent.glob("*.py")]
-    )
+    grader = [*Path(__file__).parent.glob("*.py"), *(PACKAGE / "doctor" / "probe").rglob("*.py")]
+    files = sorted([lesson.solution, *lesson.folder.glob("*.py"), *grader])
     return digest(b"".join(path.read_bytes() for path in files))

@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 from rlcourse.debug import Finding, Report, run_probes
 from rlcourse.envs.probes import PROBES
 from rlcourse.grading.cases import Check, Mistake, Trial
+from rlcourse.grading.examined import examined
 from rlcourse.lessons.dqn import tasks
 from rlcourse.lessons.dqn.optimizers import before_each_step, with_adam
 from rlcourse.lessons.dqn.tasks import Train
@@ -92,6 +93,7 @@ def _trials(rng: np.random.Generator) -> Iterator[Trial]:
     yield trial(tasks.chooses, "two rooms in a row, with gamma 0.9, epsilon 0.2")
     yield trial(tasks.acts_online, "four rooms, with gamma 0.01, target_every 1000, epsilon 0.1")
     yield trial(tasks.bends, "three rooms, with gamma 0.01, steps 250")
+    yield examined(lambda train, env: train(env, 0.99, seed, steps=200), steps=200)
 
 
 _NEXT_VALUE = "double_q_value(target(batch.next_obs), online(batch.next_obs))"

@@ -10,6 +10,7 @@ import numpy as np
 from rlcourse.debug import Finding, KLTrace, Report, run_probes
 from rlcourse.envs.probes import PROBES, ProbeEnv, observation
 from rlcourse.grading.cases import Check, Mistake, Trial
+from rlcourse.grading.examined import examined
 
 _ACTION_TASK = functools.partial(ProbeEnv, next(p for p in PROBES if p.name == "action"))
 
@@ -108,6 +109,7 @@ def _trials(rng: np.random.Generator) -> Iterator[Trial]:
                 f"An action is judged by rewards that come after a {ending}.",
             ),
         )
+    yield examined(lambda train, env: train(env, 0.99, seed, KLTrace(), steps=256), steps=256)
 
 
 def _bug(kind: str, message: str) -> Report:
@@ -176,6 +178,23 @@ TRAIN_PPO = Check(
             "clip-ignored",
             "Pass the `clip` argument on to the loss.",
             ("advantages[index], clip)", "advantages[index], 0.2)"),
+        ),
+        Mistake(
+            "clip-wrong-side",
+            "The clip must remove gains and never penalties, as `clipped_loss` does.",
+            (
+                "clipped_loss(log_prob, old_log_prob, advantages[index], clip)",
+                "-((log_prob - old_log_prob).exp().clamp(1 - clip, 1 + clip) * advantages[index])"
+                ".mean()",
+            ),
+        ),
+        Mistake(
+            "probs-as-logits",
+            "A distribution applies the softmax to its `logits` itself. Give it the raw outputs.",
+            (
+                "_network(len(obs), gym.spaces.flatdim(env.action_space))",
+                "_network(len(obs), gym.spaces.flatdim(env.action_space)).append(nn.Softmax(-1))",
+            ),
         ),
     ],
     seconds=90,
