@@ -270,6 +270,7 @@ def test(args: "list[str]") -> int:
     # An empty workspace: the lessons run with no exercise done, and no learner's file is read.
     with tempfile.TemporaryDirectory() as empty:
         variables = {"RLCOURSE_WORKSPACE": empty, "OMP_NUM_THREADS": "1"}
+        variables["VIRTUAL_ENV"] = str(VENV)  # or the doctor would go to another that is active
         return subprocess.call([*command, *args], cwd=ROOT, env={**os.environ, **variables})
 
 

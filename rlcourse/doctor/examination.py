@@ -28,7 +28,7 @@ from rlcourse.doctor.refusals import UNCONFINED, refusal
 from rlcourse.doctor.script_runs import Run, Runs
 
 SHORTEST, LONGEST = 3, 3600
-TO_REPORT, TO_TIDY = 0.7, 0.8  # seconds that are kept back
+TO_REPORT, TO_TIDY = 1.2, 0.8  # seconds that are kept back
 IN_WORKERS = "it needs twin runs, which cannot repeat training in worker processes"
 _ENDS = {
     "finished": "It ran to its end.",

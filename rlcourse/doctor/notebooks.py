@@ -15,7 +15,9 @@ _MAGIC = re.compile(
     r"|\?.*|[\w.*]+\?\??\s*)"
 )
 # IPython takes these with no % in front.
-_BARE = re.compile(r"(pip|conda|cd|ls|mkdir|matplotlib|run) +(?!(in|is|if|and|or) )[\w~\"'].*")
+_BARE = re.compile(
+    r"(pip|conda|cd|ls|mkdir|matplotlib|run) +(?!(in|is|if|and|or|not) )([\w~\"']|[./-][\w.]).*"
+)
 
 
 def python_cells(notebook: Path) -> dict[int, str]:
