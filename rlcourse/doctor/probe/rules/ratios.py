@@ -106,6 +106,9 @@ def _innocent_causes(loss: Loss, ratio: Ratio) -> list[str]:
         causes.append("noise that is added to the policy on purpose, as in RPO")
     if any(weight.tensor().is_shared() and weight.tensor().is_cpu for weight in ratio.new.live):
         causes.append("another process that moves the shared weights")
-    if not _is_clipped(loss, ratio):
+    # Importance weights have a mean of 1, so many of them do not all lie on one side of it.
+    numbers = graph.values(ratio.node)
+    one_sided = numbers.size >= ENOUGH and not numbers.min() <= 1 <= numbers.max()
+    if not (one_sided or _is_clipped(loss, ratio)):
         causes.append("data from another policy, which this ratio corrects for")
     return causes
