@@ -30,6 +30,8 @@ from rlcourse.doctor.script_runs import Run, Runs
 SHORTEST, LONGEST = 3, 3600
 TO_REPORT, TO_TIDY = 1.2, 0.8  # seconds that are kept back
 IN_WORKERS = "it needs twin runs, which cannot repeat training in worker processes"
+# Their checks take it that weights move only where the watched process moves them.
+_NEED_STILL_WEIGHTS = ("ratio-not-one", "target-update-reversed")
 _ENDS = {
     "finished": "It ran to its end.",
     "crashed": "",
@@ -186,6 +188,10 @@ def _with_workers(own: Watched, run: Run) -> tuple[Watched, int]:
         own = first._replace(stopped=own.stopped, crash=own.crash)
     else:  # a worker's crash may be why nothing trained
         crashes = answers
+    if workers.share_weights(run.child.folder):
+        for kind in _NEED_STILL_WEIGHTS:
+            if own.verdicts.found.pop(kind, None):
+                own.verdicts.incomplete(kind, "several processes move the same weights at once")
     if crashes and not own.crash:
         own = own._replace(stopped="crashed", crash=f"In a worker process:\n{crashes[0]}")
     return own, len(trained)
@@ -193,7 +199,7 @@ def _with_workers(own: Watched, run: Run) -> tuple[Watched, int]:
 
 def _placed(finding: Finding, file: str) -> Finding:
     notebook, in_cell, cell = file.rpartition(IN_CELL)
-    if in_cell and cell.isdigit() and hasattr(finding, "cell"):
+    if in_cell and cell.isdigit():
         return dataclasses.replace(finding, file=notebook, cell=int(cell))
     return dataclasses.replace(finding, file=file)
 

@@ -57,6 +57,36 @@ if __name__ == "__main__":
     assert stepper.exitcode == 0
     {end}
 """
+HOGWILD = """
+import gymnasium as gym, torch, torch.multiprocessing as mp
+torch.set_num_threads(1)
+
+def learn(net, pipe):
+    env, optimizer = gym.make("CartPole-v1"), torch.optim.SGD(net.parameters(), lr=0.01)
+    for _ in range(20):
+        (obs, _), over, rows = env.reset(), False, []
+        while not over:
+            policy = torch.distributions.Categorical(logits=net(obs := torch.tensor(obs)).detach())
+            rows.append((obs, action := policy.sample(), policy.log_prob(action)))
+            obs, _, over, _, _ = env.step(int(action))
+        pipe.send(True), pipe.recv()
+        seen, actions, old = map(torch.stack, zip(*rows))
+        ratio = (torch.distributions.Categorical(logits=net(seen)).log_prob(actions) - old).exp()
+        gain = torch.linspace(1, -1, len(rows))
+        optimizer.zero_grad()
+        (-torch.min(ratio * gain, ratio.clamp(0.8, 1.2) * gain).mean()).backward()
+        optimizer.step()
+    pipe.send(False)
+
+if __name__ == "__main__":
+    context, net = mp.get_context({method!r}), torch.nn.Linear(4, 2).share_memory()
+    ours, theirs = context.Pipe()
+    (worker := context.Process(target=learn, args=(net, theirs))).start()
+    while ours.recv():
+        net.bias.data += torch.randn(2) / 4
+        ours.send(None)
+    worker.join()
+"""
 JOIN = "[worker.join() for worker in crew]"
 TERMINATE = "[done.acquire() for _ in crew], [worker.terminate() for worker in crew]"
 QUICKEST = "fork" if sys.platform == "linux" else "spawn"
@@ -83,6 +113,13 @@ def test_workers_that_never_end(end, stopped):
     report = with_workers(episodes="itertools.count()", end=end)
     assert report.ok and report.stopped == stopped and "grad-not-cleared" in report.checked, report
     assert all("worker processes" in report.not_checked[kind] for kind in ENDINGS)
+
+
+def test_weights_that_another_process_moves_are_no_bug():
+    """Each update waits for another process's, so that no ratio is 1."""
+    Path("train.py").write_text(HOGWILD.format(method=QUICKEST))
+    report = doctor.examine("train.py", seconds=600, yes=True)
+    assert report.ok and "several processes" in report.not_checked["ratio-not-one"], report
 
 
 def test_a_workers_crash_is_told():

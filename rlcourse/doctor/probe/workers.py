@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from multiprocessing import spawn
 from multiprocessing.process import BaseProcess
@@ -23,7 +24,7 @@ from rlcourse.doctor.probe.patches import Original, Patches
 from rlcourse.doctor.probe.programs import told
 
 LOOK, PATIENCE = 0.05, 5  # seconds
-WHOLE_RUN = 1000  # a worker that ends after fewer gradients may have done a slice of the training
+WHOLE_RUN = 1000  # a worker that ends after fewer steps may have done a slice of the training
 HEAD_START = 0.5  # a worker's deadline is so much before the script's
 
 
@@ -71,6 +72,11 @@ def answers(run_folder: Path) -> list[Any]:
     return [wire.loads(path.read_bytes()) for path in sorted(run_folder.glob("workers/*.answer"))]
 
 
+def share_weights(run_folder: Path) -> bool:
+    """Whether a worker that trained used weights which other processes can move."""
+    return (run_folder / "workers" / "shared").exists()
+
+
 def _collect(folder: Path, whom: str) -> None:
     (folder / f"{whom}.stop").touch()
     deadline = time.time() + PATIENCE
@@ -93,7 +99,8 @@ class _Worker:
     def __init__(self, folder: Path, work: Callable[[], None]) -> None:
         self._folder, self._work, self._id = folder, work, os.getpid()
         self._watch: Any = None
-        self._gradients, self._asked, self._over = 0, False, False
+        self._gradients, self._steps, self._asked, self._over = 0, 0, False, False
+        self._owners = weakref.WeakValueDictionary[int, Any]()  # its modules and optimizers
         self._answering, self._patches = threading.Lock(), Patches()
 
     def run(self) -> None:
@@ -106,7 +113,8 @@ class _Worker:
             raise
         finally:
             self._over = True
-            if self._gradients and (crash or self._gradients >= WHOLE_RUN):
+            whole = self._steps >= WHOLE_RUN and not self._shares_weights()
+            if self._gradients and (crash or whole):
                 self._watch.ended(crash)
             elif self._gradients:
                 self._watch.stop("time")
@@ -121,6 +129,7 @@ class _Worker:
             self._patches.wrap(torch.autograd, name, self._differentiating)
 
     def _calling(self, original: Original, module: Any, *args: Any, **kwargs: Any) -> Any:
+        self._owners[id(module)] = module
         if self._begin():
             return module(*args, **kwargs)  # once more, so that the watch sees it
         return original(module, *args, **kwargs)
@@ -146,10 +155,24 @@ class _Worker:
         job = wire.loads((self._folder.parent / "job").read_bytes())
         job |= {"deadline": job["deadline"] - HEAD_START, "worker": True}
         self._watch = attach(job, self._answer)
-        register_optimizer_step_post_hook(
-            lambda *_: self._watch.stop("time") if self._asked else None
-        )
+        register_optimizer_step_post_hook(self._stepped)
         return True
+
+    def _stepped(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        self._steps += 1
+        self._owners[id(optimizer)] = optimizer
+        if self._asked:
+            self._watch.stop("time")
+
+    def _shares_weights(self) -> bool:
+        from rlcourse.doctor.probe.torch_internals import off_tape
+
+        weights = []
+        for owner in list(self._owners.values()):
+            groups = getattr(owner, "param_groups", None) or [{"params": owner.parameters()}]
+            weights += [weight for group in groups for weight in group["params"]]
+        with off_tape():
+            return any(weight.is_cpu and weight.is_shared() for weight in weights)
 
     def _is_asked(self) -> bool:
         return any((self._folder / f"{whom}.stop").exists() for whom in ("all", self._id))
@@ -166,6 +189,8 @@ class _Worker:
         path = self._folder / f"{self._id}.answer"
         with self._answering:
             if self._gradients and os.getpid() == self._id and not path.exists():
+                if self._shares_weights():
+                    (self._folder / "shared").touch()
                 write_atomically(path, wire.dumps(watched := make()))
                 if not (self._over or self._is_asked()):
                     write_atomically(self._folder / "all.stop", watched.stopped)
