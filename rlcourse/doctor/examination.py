@@ -180,7 +180,9 @@ def _with_workers(own: Watched, run: Run) -> tuple[Watched, int]:
             own.verdicts.merge(worker.verdicts)
         trained = []
     elif trained:
-        first, *others = *trained, own
+        first, *others = trained
+        if own.record.updates:  # it applies their gradients, and saw too little to call one fine
+            others.append(own._replace(verdicts=Verdicts(found=own.verdicts.found)))
         for other in others:
             first.verdicts.merge(other.verdicts)
             first.record.steps += other.record.steps
