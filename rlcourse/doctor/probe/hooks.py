@@ -1,21 +1,25 @@
-"""Where the watcher is attached to torch and Gymnasium. No hook changes a value or draws one."""
+"""Where the watcher is attached to torch and the envs. No hook changes a value or draws one."""
 
+from __future__ import annotations
+
+import inspect
 import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import gymnasium as gym
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import optimizer as optimizers
 
+from rlcourse.doctor.probe.adapters.libraries import Library, when_imported
 from rlcourse.doctor.probe.patches import Original, Patches
 from rlcourse.doctor.probe.torch_internals import off_tape
 from rlcourse.doctor.probe.watcher import Watcher
 
-_installed: "weakref.WeakSet[Hooks]" = weakref.WeakSet()
+_installed: weakref.WeakSet[Hooks] = weakref.WeakSet()
 
 
 def _leave_forked_child_alone() -> None:
@@ -34,16 +38,14 @@ class Hooks:
         self.watcher, self._patches = watcher, Patches()
         self._thread: int | None = threading.get_ident()
         self._busy = False  # inside a call that has been reported, or in the doctor's own work
+        self._in_network = False
         self._steps: list[Any] = []  # an optimizer's step may call another's
         self._handles: list[Any] = []
 
     def install(self) -> None:
         patches = self._patches
         _installed.add(self)
-        for base in (gym.Env, gym.vector.VectorEnv):
-            for kind in dict.fromkeys(_family(base)):
-                self._hook_env(kind)
-            self._hook_future_envs(base)
+        when_imported(patches, self._hook_library)
         patches.wrap(nn.Module, "__call__", self.call)
         patches.wrap(Tensor, "copy_", self._copy)
         patches.wrap(torch.autograd, "backward", self._backward)
@@ -66,23 +68,36 @@ class Hooks:
             handle.remove()
 
     def call(self, original: Original, module: nn.Module, *args: Any, **kwargs: Any) -> Any:
-        if self._busy or not self._ours():
+        if not self._ours():
+            return original(module, *args, **kwargs)
+        if self._busy:
+            if self._in_network and args and isinstance(args[0], Tensor):
+                self.watcher.network_inputs.passed_on(args[0])
+            return original(module, *args, **kwargs)
+        given = tuple([x for x in (*args, *kwargs.values()) if isinstance(x, (Tensor, np.ndarray))])
+        # A module that takes a container is looked through: what it calls shows which part it uses.
+        if not given and (args or kwargs) and any(True for _ in module.children()):
             return original(module, *args, **kwargs)
         self._busy = True
         try:
             try:
-                self.watcher.calling(module, args)
+                self.watcher.calling(module, given)
             except Exception as error:
                 self._give_up(error)
-            return original(module, *args, **kwargs)
+            self._in_network = True
+            output = original(module, *args, **kwargs)
+            self.watcher.answered(module, output)
+            return output
         finally:
-            self._busy = False
+            self._busy = self._in_network = False
 
     def step(self, original: Original, env: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._busy or not self._ours():
+        if not self._ours():
             return original(env, *args, **kwargs)
-        seen = self._report(self.watcher.acting, env, next(iter((*args, *kwargs.values())), None))
+        action = next(iter((*args, *kwargs.values())), None)
+        seen = None if self._busy else self._report(self.watcher.acting, env, action)
         result = self._inside(original, env, *args, **kwargs)
+        self._report(self.watcher.layer_stepped, env, result)
         return self.stepped(seen[0], seen[1], result) if seen else result
 
     def stepped(self, env: Any, actions: Any, result: Any) -> Any:
@@ -90,13 +105,18 @@ class Hooks:
         return result
 
     def _reset(self, original: Original, env: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._busy or not self._ours():
+        if not self._ours():
             return original(env, *args, **kwargs)
-        options = kwargs.get("options")
-        mask = options.get("reset_mask") if isinstance(options, dict) else None
         result = self._inside(original, env, *args, **kwargs)
-        obs = result[0] if isinstance(result, tuple) else result
-        self._report(self.watcher.reset, env, obs, kwargs.get("seed"), mask)
+        self._report(self.watcher.layer_reset, env)
+        if not self._busy:
+            self._report(self.watcher.reset, env, args, kwargs, result)
+        return result
+
+    def _seed(self, original: Original, env: Any, *args: Any, **kwargs: Any) -> Any:
+        result = self._inside(original, env, *args, **kwargs)
+        if self._ours() and not self._busy:
+            self._report(self.watcher.seeded, env, next(iter((*args, *kwargs.values())), None))
         return result
 
     def _backward(self, original: Original, tensors: Any, *args: Any, **kwargs: Any) -> Any:
@@ -114,7 +134,7 @@ class Hooks:
             args = (tuple(args[0]), *args[1:])
         self._report(self.watcher.differentiating, _first(outputs), False)
         gradients = self._inside(original, outputs, *args, **kwargs)
-        if args and isinstance(args[0], list | tuple):
+        if args and isinstance(args[0], (list, tuple)):
             self._report(self.watcher.grad_done, args[0], gradients)
         return gradients
 
@@ -169,11 +189,17 @@ class Hooks:
 
     def _give_up(self, error: Exception) -> None:
         self.stop_reporting()
-        self.watcher.failed(self.watcher.rules, error)
+        self.watcher.failed(error)
+
+    def _hook_library(self, library: Library) -> None:
+        for kind in dict.fromkeys(kind for base in library.bases for kind in _family(base)):
+            self._hook_env(kind)
+        for base in library.bases:
+            self._hook_future_envs(base)
 
     def _hook_env(self, kind: type) -> None:
-        for name, hook in (("step", self.step), ("reset", self._reset)):
-            if callable(vars(kind).get(name)):
+        for name, hook in (("step", self.step), ("reset", self._reset), ("seed", self._seed)):
+            if inspect.isfunction(vars(kind).get(name)):
                 self._patches.wrap(kind, name, hook)
 
     def _hook_future_envs(self, base: type) -> None:

@@ -1,18 +1,21 @@
 """The watcher: it hears of every event, feeds the observers, and decides when the tape runs."""
 
+from __future__ import annotations
+
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rlcourse._system.errors import first_line
-from rlcourse.doctor.catalogue import KINDS
+from rlcourse.doctor.probe.observers import graph
+from rlcourse.doctor.probe.observers.gradients import Gradients
 from rlcourse.doctor.probe.observers.ledger import Env, Ledger, StepEvents, actions_of
 from rlcourse.doctor.probe.observers.loss import Loss
 from rlcourse.doctor.probe.observers.network_inputs import NetworkInputs, batch_size
+from rlcourse.doctor.probe.observers.pulse import Pulse
 from rlcourse.doctor.probe.observers.tape import Node, Tape
 from rlcourse.doctor.probe.observers.weights import Weight, Weights
 from rlcourse.doctor.probe.places import here
@@ -24,23 +27,29 @@ from rlcourse.doctor.probe.verdicts import NOT_LEARNING, Verdicts
 FIRST_WINDOW, WINDOW = 12, 5  # optimizer steps
 MAX_LOSSES = 48  # in one window
 DROWSY = 32  # env calls with no gradient in sight, after which the tape sleeps until learning
-FREE_NODES, FREE_LOSSES = 6000, 40
+FREE_NODES, FREE_LOSSES, FREE_PASSES = 6000, 40, 400
 # Typical costs, in taped operations. A clock would let a busy machine change the verdict.
 TAPED_LOSS, PLAIN_LOSS, ENV_CALL = 100, 80, 8
+NO_ENV = "no env of gym or Gymnasium was stepped"
 
 
 class Watcher:
-    """Windows open ever more rarely, so the cost of a long watch falls to that of the ledger."""
+    """Windows open ever more rarely, so the cost of a long watch falls to that of the ledger.
+
+    A fault of the doctor's must not stop the script, nor pass for a clean bill. So a rule that
+    fails is dropped, and an observer that fails is dropped with the rules that need it.
+    """
 
     def __init__(self, rules: Sequence[type[Rule]] = RULES) -> None:
-        self.ledger, self.weights, self.say = Ledger(), Weights(), Verdicts()
+        self.ledger, self.weights, self.pulse = Ledger(), Weights(), Pulse()
         self.network_inputs, self.tape = NetworkInputs(self.ledger), Tape(self.weights)
-        self.rules = [
-            rule(self.ledger, self.network_inputs, self.weights, self.say) for rule in rules
-        ]
-        self.failures: dict[str, str] = {}
+        self.gradients = Gradients(self.weights)
+        self.all_rules = [rule(self.ledger, self.network_inputs, self.weights) for rule in rules]
+        self.rules = list(self.all_rules)  # those that have not failed
+        self._dropped = set() if rules else {"pulse", "gradients"}  # observers
         self.backwards = self.losses = self._all_taped = 0
         self.paused = False  # inside an optimizer's step
+        self.keep_open = False  # every loss is taped, whatever it costs
         self._open = self._asleep = self._learned = self._large = False
         self._steps_left = self._taped = self._grads = self._quiet_calls = self._acting_rows = 0
         self._next_update, self._next_round = 2 * FIRST_WINDOW, 2.0
@@ -51,23 +60,23 @@ class Watcher:
         if not self._open:
             self._open, self._taped, self._quiet_calls = True, 0, 0
             self._asleep = self.tape.overflowed
-            self._tell("window_opened")
 
     def calling(self, module: nn.Module, args: tuple[Any, ...]) -> None:
-        """The script calls a module, from outside any other."""
+        """The script calls a module with these tensors, from outside any other."""
+        self.network_inputs.listening = False
         network = self.weights.networks.get(id(module))
         if network is None or network.module() is not module:
             with off_tape():
-                self.weights.meet(module)
-            network = self.weights.networks[id(module)]
-        if not network.weights:
+                self._observe("weights", self.weights.meet, module)
+            network = self.weights.networks.get(id(module))
+        if network and not network.weights:
             return
-        network.last_call = self.weights.updates
-        first = args[0] if args else None
-        if isinstance(first, Tensor | np.ndarray):
-            self.network_inputs.called(first)
+        if network:
+            network.last_call = self.weights.updates
+        if args:
+            self._observe("rows", self.network_inputs.called, args)
         if self._open:
-            rows = batch_size(first)
+            rows = batch_size(args[0] if args else None)
             learning = torch.is_grad_enabled() and not self.tape.overflowed
             if learning or (self._asleep and rows > self._acting_rows):
                 self._asleep, self._quiet_calls = False, 0
@@ -75,25 +84,46 @@ class Watcher:
                 self._acting_rows = rows
         self._run_tape()
 
-    def reset(self, env: Any, obs: Any, seed: Any, mask: Any) -> None:
+    def answered(self, module: nn.Module, output: Any) -> None:
+        network = self.weights.networks.get(id(module))
+        if network and network.weights:
+            self._observe("pulse", self.pulse.answered, output)
+
+    def seeded(self, env: Any, seed: Any) -> None:
+        self._observe("rows", self.ledger.seeded, env, seed)
+
+    def layer_reset(self, env: Any) -> None:
+        """Like `layer_stepped`, it is told of every wrapper, and of the env inside them."""
+        self._observe("pulse", self.pulse.restarted, env)
+
+    def layer_stepped(self, env: Any, result: Any) -> None:
+        self._observe("pulse", self.pulse.played, env, result)
+        self._observe("rows", self.ledger.inner_step, env, result)
+
+    def reset(self, env: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
         known = self.ledger.env(env)
-        self.ledger.reset(known, obs, seed, mask)
+        reset = known.adapter.read_reset(args, kwargs, result)
+        self._observe("rows", self.ledger.record_reset, known, reset, self.ledger.restart(known, reset))
         self.network_inputs.reset(known)
 
     def acting(self, env: Any, action: Any) -> tuple[Env, list[Any]]:
         ledger, known = self.ledger, self.ledger.env(env)
-        actions = actions_of(known, action)
+        actions = self._observe("rows", actions_of, known, action) or [None] * len(known.lanes)
         if self._learned or not ledger.rounds:
             self._learned, ledger.round_steps = False, 0
             ledger.rounds += 1
             self.new_round()
-        self.network_inputs.acting(known)
-        if self.tape.recent:
-            self._tell("acted", self._take(), known, actions)
+        nodes = self._take()
+        self._observe("rows", self.network_inputs.acting, known, actions, nodes)
+        self._observe("pulse", self.pulse.acting, known, actions)
+        if nodes:
+            self._tell("acted", nodes, known, actions)
         return known, actions
 
-    def stepped(self, env: Env, actions: list[Any], result: tuple[Any, ...]) -> StepEvents:
-        events = self.ledger.step(env, actions, result)
+    def stepped(self, env: Env, actions: list[Any], result: Any) -> StepEvents:
+        step = self._observe("rows", env.adapter.read_step, result, even_if_dropped=True)
+        events = self.ledger.count(env, step)
+        self._observe("rows", self.ledger.record, env, actions, step)
         self.tape.next_step(self.ledger.calls)
         if self._open:
             self._quiet_calls += 1
@@ -109,68 +139,53 @@ class Watcher:
 
     def differentiating(self, root: Tensor, backward: bool) -> Loss | None:
         """Before backward, or before autograd.grad, which leaves `.grad` alone."""
-        self._learned = True
-        self.network_inputs.forget()
+        self._note_learning()
         self.backwards, self.losses = self.backwards + backward, self.losses + 1
         self._grads += not backward
         self._close_if_done()
+        if self._follows_gradients() and backward:
+            self._observe("gradients", self.gradients.before_backward)
         if not self.tape.running or not self._open or (not backward and self._grads > 2):
             return None
         self._take()
-        node = self.tape.node(root)
-        if not node.live:
-            return None
-        self._taped, self._all_taped = self._taped + 1, self._all_taped + 1
-        self.tape.overflowed = False
-        with warnings.catch_warnings(action="ignore"):
-            loss = Loss(node, self.ledger.calls, self.ledger, self.network_inputs)
-            loss.mark_roles()
-        self._large = len(loss.nodes) > 1000
-        self._tell("loss", loss)
+        if loss := self._observe("tape", self._read_loss, root):
+            self._observe("rows", loss.mark_lanes)
+            self._tell("loss", loss)
         return loss
 
     def backward_done(self, loss: Loss | None) -> None:
-        if not self.weights.updates:  # a script may have no optimizer to prompt a reading
-            self.weights.read()
-        for weight in self.weights.all:
-            if not weight.moved:
-                weight.received += _has_gradient(weight, surely=not weight.received)
-        if loss:
-            self._tell("backward_done", loss)
+        self._observe("weights", self.weights.backward_done)
+        self._observe("gradients", self.gradients.backward_done, loss)
 
     def grad_done(self, inputs: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> None:
-        if self._open:
-            pairs = zip(map(self.weights.find, inputs), gradients, strict=False)
-            self._tell("grad_done", {w: g for w, g in pairs if w and g is not None})
+        if self._follows_gradients():
+            pairs = zip(map(self.weights.find, inputs), gradients)
+            found = {w: g for w, g in pairs if w and g is not None}
+            self._observe("gradients", self.gradients.grad_done, found)
 
     def optimizer_made(self, optimizer: torch.optim.Optimizer) -> None:
-        for weight in self.weights.of(optimizer):
+        for weight in self._observe("weights", self.weights.of, optimizer) or []:
             weight.optimizer = weight.optimizer or here()
 
     def stepping(self, optimizer: torch.optim.Optimizer) -> list[Weight]:
-        self.paused, self._learned = True, True
+        self.paused = True
         self._take()
         self._run_tape()
-        weights = self.weights.of(optimizer)
-        self.weights.read()
-        if weights and not weights[0].steps:
+        weights = self._observe("weights", self.weights.stepping, optimizer) or []
+        if weights and weights[0].steps == 1:
             self.optimizer_made(optimizer)
             self.open_window()
-        for weight in weights:
-            weight.steps += 1
-            if not weight.graded:
-                weight.graded = _has_gradient(weight, surely=True)
-                weight.frozen = not getattr(weight.tensor(), "requires_grad", False)
-        if self._open:
-            self._tell("stepping", weights)
+        if self._follows_gradients() and (
+            update := self._observe("gradients", self.gradients.stepping, weights)
+        ):
+            self._tell("applying", update)
         return weights
 
     def step_done(self, weights: list[Weight]) -> None:
-        self.weights.read((self.ledger.calls, self.tape.order))
+        when = self.ledger.calls, self.tape.order
+        self._observe("weights", self.weights.step_done, weights, when)
         self.weights.updates += 1
-        self.network_inputs.forget()
-        for weight in weights:  # a closure computes its gradient inside the step
-            weight.graded = weight.graded or (weight.steps < 4 and _has_gradient(weight, True))
+        self._note_learning()
         self._steps_left -= 1
         if self.weights.updates >= self._next_update and self._affordable():
             self._next_update = self.weights.updates * 2
@@ -179,39 +194,88 @@ class Watcher:
         self._run_tape()
 
     def conclude(self, finished: bool) -> Verdicts:
+        self._take()
         self._tell("conclude", finished)
-        if not (self.losses or self.weights.updates):
-            why = NOT_LEARNING if self.ledger.steps else "no Gymnasium env was stepped"
-            self.say.passed.clear()
-            self.say.reasons = dict.fromkeys(KINDS, why)
-        for rule in self.rules:
+        say = Verdicts()
+        for rule in self.all_rules:
+            say.merge(rule.say)
+        for rule in self.all_rules:
             for kind, why in rule.KINDS.items():
-                self.say.unseen(kind, why)
-        for kind, why in self.failures.items():
-            self.say.passed.discard(kind)
-            self.say.reasons[kind] = why
-        return self.say
+                say.unseen(kind, why if self.ledger.steps or "rows" not in rule.NEEDS else NO_ENV)
+        if not (self.losses or self.weights.updates):
+            say.blind = NOT_LEARNING if self.ledger.steps else NO_ENV
+        say.vitals |= self._observe("pulse", self.pulse.vitals) or {}
+        return say
 
-    def failed(self, rules: Sequence[Rule], error: Exception) -> None:
-        """A fault of the doctor's must not stop the script, nor pass for a clean bill."""
+    def failed(self, error: Exception, rules: Sequence[Rule] | None = None) -> None:
+        """Drop these rules, or all. What they have proven so far stands."""
         why = (
             f"the doctor could not follow this script ({type(error).__name__}: {first_line(error)})"
         )
-        self.failures |= {kind: why for rule in rules for kind in rule.KINDS}
-        self.rules = [rule for rule in self.rules if rule not in rules]
+        for rule in list(self.rules if rules is None else rules):
+            self.rules.remove(rule)
+            rule.say.passed.clear()
+            for kind in rule.KINDS:
+                rule.say.incomplete(kind, why)
+
+    def _observe(
+        self, observer: str, record: Callable[..., Any], *details: Any, even_if_dropped: bool = False
+    ) -> Any:
+        if observer in self._dropped and not even_if_dropped:
+            return None
+        try:
+            return record(*details)
+        except Exception as error:
+            self._drop(observer, error)
+
+    def _drop(self, observer: str, error: Exception) -> None:
+        self._dropped.add(observer)
+        self.failed(error, [rule for rule in self.rules if observer in rule.NEEDS])
 
     def _tell(self, event: str, *details: Any) -> None:
-        with warnings.catch_warnings(action="ignore"):
-            for rule in self.rules:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            for rule in list(self.rules):
                 try:
                     getattr(rule, event)(*details)
                 except Exception as error:
-                    self.failed([rule], error)
+                    self.failed(error, [rule])
 
     def _take(self) -> list[Node]:
+        if self.tape.error and "tape" not in self._dropped:
+            self._drop("tape", self.tape.error)
         if nodes := self.tape.take():
+            for node, a, b in graph.blends(nodes):
+                if a.address == b.address:
+                    self.weights.rewritten(a, node.place)
             self._tell("computed", nodes)
         return nodes
+
+    def _read_loss(self, root: Tensor) -> Loss | None:
+        node = self.tape.node(root)
+        if not node.live:
+            return None
+        self._taped, self._all_taped = self._taped + 1, self._all_taped + 1
+        self.tape.overflowed = False
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            loss = Loss(node, self.ledger.calls, self.ledger, self.network_inputs)
+            loss.mark_roles()
+        self._large = len(loss.nodes) > 1000
+        return loss
+
+    def _note_learning(self) -> None:
+        """The calls of networks so far were for a loss, and not for an action."""
+        self._learned = True
+        self.network_inputs.forget()
+        self._observe("pulse", self.pulse.learned)
+
+    def _follows_gradients(self) -> bool:
+        """In a window, and through the first steps even if their graphs are too costly to tape."""
+        early = self.weights.updates < FIRST_WINDOW and self.losses < FREE_PASSES
+        if not (early or self._open):
+            self.gradients.forget()
+        return early or self._open
 
     def _affordable(self, share: float = 0.2) -> bool:
         """Whether the tape has taken less than this share of the work, or has only just begun."""
@@ -222,7 +286,7 @@ class Watcher:
 
     def _close_if_done(self) -> None:
         """Only between two losses, so that every optimizer has had its turn at the last."""
-        if not self._open:
+        if not self._open or self.keep_open:
             return
         costly = self._taped >= (2 if self._large else 6) and not self._affordable(0.3)
         if self._steps_left <= 0 or self._taped >= MAX_LOSSES or costly:
@@ -230,10 +294,4 @@ class Watcher:
             self.tape.clear()
 
     def _run_tape(self) -> None:
-        self.tape.run(self._open and not (self._asleep or self.paused))
-
-
-def _has_gradient(weight: Weight, surely: bool) -> bool:
-    """Whether it has one, and with `surely` whether that is not zero either."""
-    grad = getattr(weight.tensor(), "grad", None)
-    return grad is not None and (not surely or grad.is_sparse or bool(grad.any()))
+        self.tape.run(self._open and not (self._asleep or self.paused or "tape" in self._dropped))

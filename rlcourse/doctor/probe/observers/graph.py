@@ -1,5 +1,8 @@
 """Reading the tape: walking it, and running a stretch of it again with something changed."""
 
+from __future__ import annotations
+
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -9,6 +12,7 @@ import torch
 from torch import Tensor
 
 from rlcourse.doctor.probe.observers.tape import DRAWS, Node
+from rlcourse.doctor.probe.observers.weights import Weight
 
 # Operations that keep every value, in order.
 RESHAPES = {"view", "reshape", "squeeze", "unsqueeze", "flatten", "unflatten", "contiguous"}
@@ -50,6 +54,30 @@ def heads(node: Node) -> list[Node]:
     return [n for n in after_networks(node) if is_layer(n)]
 
 
+def inputs(node: Node) -> Iterator[Node]:
+    """The data that the networks behind `node` were given, nearest first."""
+    # Only weighted paths, so that a target or a mask is not taken for an input.
+    for layer in itertools.islice(filter(is_layer, walk([node], lambda n: bool(n.data))), 40):
+        sources = walk(layer.parents, lambda n: n.op == "cat" or not n.data)
+        yield from (n for n in itertools.islice(sources, 12) if not n.data)
+
+
+def multiple_of(node: Node) -> Weight | None:
+    """The weight that `node` is, apart from a constant factor."""
+    while node.op in ("mul", "data", "detach", "clone") and len(node.parents) == 1:
+        node = node.parents[0]
+    return node.weight
+
+
+def blends(nodes: Iterable[Node]) -> Iterator[tuple[Node, Weight, Weight]]:
+    """Soft updates, whether or not their result is kept, with the two weights that they mix."""
+    for node in nodes:
+        if node.op in ("add", "lerp", "foreach_lerp") and len(node.parents) == 2:
+            a, b = map(multiple_of, node.parents)
+            if a and b and a.shape == b.shape:
+                yield node, a, b
+
+
 def draws(node: Node) -> set[Node]:
     """The random draws that went into `node` after the networks."""
     return {n for n in after_networks(node) if n.op in DRAWS}
@@ -65,7 +93,7 @@ def plain(node: Node) -> Node:
 def is_square(node: Node) -> bool:
     if node.op == "pow":
         power = node.argument(1, "exponent")
-        return isinstance(power, int | float) and power == 2
+        return isinstance(power, (int, float)) and power == 2
     return node.op == "square" or (
         node.op == "mul" and len(node.parents) - len({*node.parents}) > 0
     )
@@ -78,7 +106,7 @@ def differ(a: Sequence[np.ndarray], b: Sequence[np.ndarray]) -> bool:
         return part / max(float(np.linalg.norm(part)), 1e-6)
 
     wholes = [np.concatenate([np.zeros(0), *map(np.ravel, parts)]) for parts in (a, b)]
-    pairs = [*zip(a, b, strict=True), wholes]
+    pairs = [*zip(a, b), wholes]
     return any(np.linalg.norm(unit(x) - unit(y)) > 0.02 for x, y in pairs)
 
 
@@ -150,5 +178,5 @@ def slopes(
             found = torch.autograd.grad(result.sum(), list(leaves.values()), allow_unused=True)
     return [
         np.zeros(shape(node)) if slope is None else slope.cpu().double().numpy()
-        for node, slope in zip(leaves, found, strict=True)
+        for node, slope in zip(leaves, found)
     ]

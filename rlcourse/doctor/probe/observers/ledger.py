@@ -1,36 +1,46 @@
 """What the envs handed to the script and took from it, so that rows can be recognised by value."""
 
+from __future__ import annotations
+
 import weakref
-from collections import Counter, deque
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
-import torch
 
+from rlcourse.doctor.probe.adapters import spaces
+from rlcourse.doctor.probe.adapters.steps import Adapter, Reset, Step, as_array
+from rlcourse.doctor.probe.observers.keys import MAX_WIDTH, Form, form_of
 from rlcourse.doctor.probe.places import NOWHERE, Place, here
 
-MAX_WIDTH = 512  # wider observations, such as images, are not recorded
 MAX_LANES, MAX_ENVS = 16, 256
 SIDE_BY_SIDE = 4  # of more envs that are stepped in turn, only the endings and starts are recorded
 GENERATION = 30_000  # between one and two generations of observations are remembered
+SAMPLES = 300  # the first observations of an env, which are kept whole
 
 
-@dataclass(slots=True, eq=False)
 class Visit:
-    """One observation. `repeated` means that it came up again, so its action is not unique."""
+    """One observation.
 
-    lane: "Lane"
-    arrived_by: Any
-    action: Any = None
-    final: bool = False
-    repeated: bool = False
+    Attributes:
+        number: How many observations came before it.
+        call, action: The env call that acted on it, and the action that it gave.
+        chosen: A network was shown it, and learning had begun. So its action was no warm-up.
+        repeated: It had come up before, so its action is not unique.
+    """
+
+    __slots__ = ("action", "arrived_by", "call", "chosen", "final", "lane", "number", "repeated")
+
+    def __init__(self, lane: Lane, arrived_by: Any, number: int) -> None:
+        self.lane, self.arrived_by, self.number = lane, arrived_by, number
+        self.action: Any = None
+        self.call, self.chosen, self.final, self.repeated = 0, False, False, False
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Lane:
-    """One env, or one row of a vector env. Observations are float32 bytes."""
+    """One env, or one row of a vector env. Observations are held as their keys."""
 
     obs: bytes = b""
     previous: bytes = b""
@@ -44,21 +54,42 @@ class Lane:
 
 
 class Env:
-    """An env as the script sees it, outside all its wrappers."""
+    """An env as the script sees it, outside all its wrappers.
+
+    Attributes:
+        samples: The first observations of its first lane, flat, if they are small.
+        unwrapped: For those steps, what the env inside the wrappers showed and what came out.
+        handed: Arrays that the script was given, with what they held then.
+    """
 
     def __init__(self, env: Any) -> None:
-        self.ref, self.vector = weakref.ref(env.unwrapped), isinstance(env, gym.vector.VectorEnv)
-        self.count = env.num_envs if self.vector else 1
-        single = "single_" if self.vector else ""
-        self.actions = getattr(env, f"{single}action_space", None)
-        self.observations = getattr(env, f"{single}observation_space", None)
+        self.ref = weakref.ref(env.unwrapped)
+        self.describe(env)
         self.lanes = [Lane() for _ in range(min(self.count, MAX_LANES))]
-        self.waiting = np.zeros(self.count, bool)
-        self.width = self.first_call = self.last_call = 0
+        self.waiting: list[int] = []  # lanes of a vector env whose next step is only a reset
+        self.form: Form | None = None
+        self.first_call = self.last_call = 0
         self.step_place = self.reset_place = self.seed_place = NOWHERE
         self.random_start = self.light = False
-        # Arrays that the script was given, with what they held then.
+        self.samples: list[np.ndarray] = []
+        self.unwrapped: list[tuple[np.ndarray, np.ndarray]] = []
         self.handed: dict[str, tuple[np.ndarray, bytes]] = {}
+
+    def describe(self, env: Any) -> None:
+        adapter = self.adapter = Adapter(env)
+        self.vector, self.count = adapter.vector, adapter.count
+        self.actions, self.observations = adapter.actions, adapter.observations
+        self.choices = spaces.choices(self.actions)
+        self.action_width = spaces.box_width(self.actions)
+
+    @property
+    def width(self) -> int:
+        """How many numbers of an observation are followed."""
+        return self.form.size if self.form else 0
+
+    def key(self, obs: Any) -> bytes:
+        """The ledger's key for an observation of one lane."""
+        return self.form.keys(self.form.rows(obs))[0] if self.form else b""
 
 
 class StepEvents(NamedTuple):
@@ -78,11 +109,12 @@ class Ledger:
         self.main: Env | None = None  # the one that was stepped first
         self.calls = self.steps = self._shown = self._repeats = 0
         self.rounds = self.round_steps = 0  # a round is the env steps before an update
-        self.events = Counter[str]()
-        self.actions: deque[Any] = deque(maxlen=2000)
+        self.events: Counter[str] = Counter()
         self.overwritten: Place | None = None  # where an array came from that later changed
         self._visits: dict[bytes, Visit] = {}
         self._older: dict[bytes, Visit] = {}
+        self._seeded: dict[int, tuple[Any, Any, Place, object]] = {}
+        self._inner: np.ndarray | None = None
 
     def env(self, env: Any) -> Env:
         inner = env.unwrapped
@@ -91,6 +123,8 @@ class Ledger:
             if len(self.envs) >= MAX_ENVS:
                 self.envs.popitem()
             known = self.envs[id(inner)] = Env(env)
+        elif not known.last_call:  # a script may reset an env to look at it, and wrap it only then
+            known.describe(env)
         return known
 
     @property
@@ -101,21 +135,47 @@ class Ledger:
     def find(self, obs: bytes) -> Visit | None:
         return self._visits.get(obs) or self._older.get(obs)
 
-    def reset(self, env: Env, obs: Any, seed: Any, mask: Any) -> None:
-        env.reset_place = here()
-        if seed is not None:
-            env.seed_place = env.reset_place
-            env.random_start = env.random_start or _drew(env.ref(), seed)
-        if isinstance(seed, int | np.integer):
-            seed = range(seed, seed + env.count)
-        rows = self._rows(env, obs, "reset")
-        env.waiting &= False if mask is None else ~mask
-        for i, lane in enumerate(env.lanes):
-            if mask is None or mask[i]:
-                self._start(lane, rows[i], None if seed is None else seed[i])
+    def seeded(self, env: Any, seed: Any) -> None:
+        """Old gym's `env.seed`, which counts for the next reset."""
+        inner = env.unwrapped
+        if seed is not None and len(self._seeded) < MAX_ENVS:
+            self._seeded[id(inner)] = weakref.ref(inner), seed, here(), _random_state(inner)
 
-    def step(self, env: Env, action: Any, result: tuple[Any, ...]) -> StepEvents:
-        obs, reward, terminated, truncated, info = result
+    def restart(self, env: Env, reset: Reset) -> list[Lane]:
+        """All that can be known of a reset without its observation. Returns the lanes that it hit."""
+        env.waiting = [i for i in env.waiting if reset.mask is not None and not reset.mask[i]]
+        lanes = [lane for i, lane in enumerate(env.lanes) if reset.mask is None or reset.mask[i]]
+        for lane in lanes:
+            if not (lane.age or lane.waiting):
+                del lane.starts[-1:]  # it was never played
+            lane.age, lane.waiting = 0, False
+        return lanes
+
+    def record_reset(self, env: Env, reset: Reset, restarted: list[Lane]) -> None:
+        env.reset_place, inner, seeds = here(), env.ref(), reset.seeds
+        ref, seed, place, state = self._seeded.pop(id(inner), (None, None, NOWHERE, None))
+        if seeds[0] is not None:
+            place, state = env.reset_place, np.random.default_rng(seeds[0]).bit_generator.state
+        elif ref and ref() is inner:
+            seeds = env.adapter.seeds(seed)
+        if seeds[0] is not None:
+            # If the reset took random numbers, another seed would start otherwise.
+            env.seed_place = place
+            env.random_start = env.random_start or _random_state(inner) not in (None, state)
+        keys = self._keys(env, reset.obs, "reset")
+        for lane, key, seed in zip(env.lanes, keys, seeds):
+            if lane in restarted:
+                self._show(lane, key, None)
+                _note_start(lane, seed)
+
+    def inner_step(self, env: Any, result: Any) -> None:
+        """An env has returned `result` to a wrapper or a vector env around it."""
+        obs = result[0] if self._inner is None and env.unwrapped is env else None
+        if isinstance(obs, np.ndarray) and obs.size <= MAX_WIDTH and obs.dtype.kind == "f":
+            self._inner = obs.astype(np.float32).ravel()
+
+    def count(self, env: Env, step: Step | None) -> StepEvents:
+        """All that can be known of a step without its observation. None is one of no known form."""
         self.calls += 1
         self.steps += env.count
         self.round_steps += env.count
@@ -126,33 +186,32 @@ class Ledger:
             turn = sum(0 < e.first_call == e.last_call for e in self.envs.values())
             env.light = turn > SIDE_BY_SIDE and not env.vector
             env.lanes[0].followed = not env.light
-        if env.vector:
-            terminated, truncated = as_array(terminated, bool), as_array(truncated, bool)
-            masks = terminated, truncated & ~terminated, env.waiting
-            events = StepEvents(*(np.flatnonzero(mask).tolist() for mask in masks))
-            same_step = "final_obs" in info
-            env.waiting = (terminated | truncated) & (not same_step)
-        elif not (terminated or truncated or env.lanes[0].waiting):
-            events, same_step = _NO_EVENTS, False
-        else:
-            only_reset = env.lanes[0].waiting and not (reward or terminated or truncated)
-            flags = terminated, truncated and not terminated, only_reset
-            events, same_step = StepEvents(*([0] if flag else [] for flag in flags)), False
-        if env.light:
-            env.lanes[0].age, env.lanes[0].visit = env.lanes[0].age + 1, None
-        else:
-            self._record(env, self._rows(env, obs, "step"), action)
-        if any(events):
-            self._end(env, events, same_step)
+        for lane in env.lanes:
+            lane.age += 1
+        events = _events(env, step) if step else _NO_EVENTS
+        if step and events is not _NO_EVENTS:
+            self._end(env, events, bool(step.finals))
         return events
 
-    def _record(self, env: Env, rows: list[bytes], actions: list[Any]) -> None:
-        for lane, row, taken in zip(env.lanes, rows, actions, strict=False):
+    def record(self, env: Env, actions: list[Any], step: Step) -> None:
+        """The observations and actions of the step that has just been counted."""
+        inner, self._inner = self._inner, None
+        if env.light:
+            env.lanes[0].visit = None
+            return
+        keys = self._keys(env, step.obs, "step")
+        for lane, key, taken in zip(env.lanes, keys, actions):
             if lane.visit:
-                lane.visit.action = taken
-            lane.age += 1
-            self._show(lane, row, taken)
-        self.actions.append(actions[0])
+                lane.visit.action, lane.visit.call = taken, self.calls
+            self._show(lane, key, taken if lane.age else None)
+            if not lane.age:
+                _note_start(lane, None)
+            elif lane.visit:
+                lane.visit.final = lane.waiting
+        if 0 < env.width <= MAX_WIDTH and len(env.samples) < SAMPLES:
+            env.samples.append(np.frombuffer(keys[0], np.float32))
+            if inner is not None and inner.size == env.width and env.lanes[0].age:
+                env.unwrapped.append((inner, env.samples[-1]))
 
     def _end(self, env: Env, events: StepEvents, same_step: bool) -> None:
         for event, numbers in events._asdict().items():
@@ -160,29 +219,15 @@ class Ledger:
             for lane in (env.lanes[i] for i in numbers if i < MAX_LANES):
                 if event != "only_reset":
                     lane.ending = event
-                if event == "only_reset" or same_step:
-                    self._start(lane, None, None)
-                else:
-                    lane.waiting = True
-                    if lane.visit:
-                        lane.visit.final = True
-
-    def _start(self, lane: Lane, obs: bytes | None, seed: int | None) -> None:
-        if obs is not None:
-            if not lane.age and not lane.waiting:
-                del lane.starts[-1:]  # it was never played
-            self._show(lane, obs, None)
-        if lane.visit:
-            lane.visit.arrived_by = None
-        lane.age, lane.waiting = 0, False
-        if len(lane.starts) < 40:
-            lane.starts.append((lane.obs, seed))
+                lane.waiting = not (event == "only_reset" or same_step)
+                if not lane.waiting:
+                    lane.age = 0
 
     def _show(self, lane: Lane, obs: bytes, arrived_by: Any) -> None:
         lane.previous, lane.obs = lane.obs, obs
         if not obs:
             return
-        lane.visit = Visit(lane, arrived_by)
+        lane.visit = Visit(lane, arrived_by, self._shown)
         self._shown += 1
         if self.find(obs):
             lane.visit.repeated = True
@@ -191,46 +236,52 @@ class Ledger:
             self._older, self._visits = self._visits, {}
         self._visits[obs] = lane.visit
 
-    def _rows(self, env: Env, obs: Any, call: str) -> list[bytes]:
+    def _keys(self, env: Env, obs: Any, call: str) -> list[bytes]:
         if self.overwritten is None:
             for origin, (array, held) in env.handed.items():
                 if array.tobytes() != held:
                     self.overwritten = env.reset_place if origin == "reset" else env.step_place
-        space = env.observations
-        if isinstance(space, gym.spaces.Discrete) and space.n <= MAX_WIDTH:  # as networks see it
-            obs = as_array(obs, int).reshape(-1, 1) - space.start == np.arange(space.n)
-        elif isinstance(obs, np.ndarray) and obs.size <= MAX_WIDTH * env.count:
-            env.handed[call] = obs, obs.tobytes()
-        elif not isinstance(obs, torch.Tensor) or obs.numel() > MAX_WIDTH * env.count:
+        if not env.last_call or env.first_call == self.calls:
+            env.form = form_of(obs, env.observations, env.vector)
+        if env.form is None:
             return [b""] * len(env.lanes)
-        whole = as_array(obs, np.float32).tobytes()
-        size = len(whole) // env.count
-        env.width = size // 4
-        if env.count == 1:
-            return [whole]
-        return [whole[i * size : (i + 1) * size] for i in range(len(env.lanes))]
+        part = env.form.part(obs)
+        if isinstance(part, np.ndarray):
+            env.handed[call] = part, part.tobytes()
+        return env.form.keys(env.form.rows(obs)[: len(env.lanes)])
 
 
-def as_array(value: Any, dtype: Any) -> np.ndarray:
-    if isinstance(value, torch.Tensor):
-        value = value.detach().to("cpu", copy=True)
-        return (value.float() if value.is_floating_point() else value).numpy().astype(dtype)
-    return np.asarray(value, dtype)
+def _note_start(lane: Lane, seed: int | None) -> None:
+    if lane.obs and len(lane.starts) < 40:
+        lane.starts.append((lane.obs, seed))
+
+
+def _events(env: Env, step: Step) -> StepEvents:
+    waiting = env.waiting if env.vector else [0] * env.lanes[0].waiting
+    if not (waiting or any(step.terminated) or any(step.truncated)):
+        return _NO_EVENTS
+    terminated = [i for i, flag in enumerate(step.terminated) if flag]
+    truncated = [i for i, flag in enumerate(step.truncated) if flag and not step.terminated[i]]
+    if env.vector:
+        env.waiting = [] if step.finals else sorted(terminated + truncated)
+    elif step.reward[0] or terminated or truncated:
+        waiting = []
+    return StepEvents(terminated, truncated, waiting)
 
 
 def actions_of(env: Env, action: Any) -> list[Any]:
     """A copy of each lane's action: a number or a list of numbers, or None for other kinds."""
     if type(action) is int or env.light:
         return [action]
-    if not isinstance(env.actions, gym.spaces.Discrete | gym.spaces.Box):
+    if not (env.choices or env.action_width):
         return [None] * len(env.lanes)
     rows = as_array(action, float).reshape(env.count, -1)[:MAX_LANES]
-    return (rows if isinstance(env.actions, gym.spaces.Box) else rows[:, 0]).tolist()
+    return (rows if env.action_width else rows[:, 0]).tolist()
 
 
-def _drew(env: Any, seed: Any) -> bool:
-    """Whether the reset with `seed` took random numbers, so that another seed starts otherwise."""
-    generator = getattr(env, "_np_random", None)
-    if not isinstance(seed, int) or not isinstance(generator, np.random.Generator):
-        return False
-    return generator.bit_generator.state != np.random.default_rng(seed).bit_generator.state
+def _random_state(env: Any) -> object:
+    """Read past the property, which would make a generator where there is none."""
+    generator = vars(env).get("_np_random", vars(env).get("np_random"))
+    if isinstance(generator, np.random.RandomState):
+        return generator.get_state()[2]  # type: ignore[literal-required]
+    return generator.bit_generator.state if isinstance(generator, np.random.Generator) else None

@@ -1,17 +1,18 @@
 """One loss on the tape, taken apart: its terms, its regressions, and the env steps in its batch."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from rlcourse.doctor.probe.observers import graph
 from rlcourse.doctor.probe.observers.graph import RESHAPES, after_networks, is_layer, plain, walk
 from rlcourse.doctor.probe.observers.ledger import Ledger, Visit
-from rlcourse.doctor.probe.observers.network_inputs import NetworkInputs, rows_of
+from rlcourse.doctor.probe.observers.network_inputs import NetworkInputs
 from rlcourse.doctor.probe.observers.tape import Node
 from rlcourse.doctor.probe.observers.weights import Weight
 from rlcourse.doctor.probe.places import here
@@ -49,9 +50,9 @@ class Loss:
         self.nodes = sorted(walk([root]), key=lambda node: node.order)
         self.live = [node for node in walk([root], lambda node: node.grad) if node.grad]
         self._ledger, self._network_inputs = ledger, network_inputs
-        space = ledger.main.actions if ledger.main else None
-        self.choices = int(space.n) if isinstance(space, spaces.Discrete) else 0
-        self.action_width = int(np.prod(space.shape)) if isinstance(space, spaces.Box) else 0
+        self._rows: dict[Node, Rows] = {}
+        self.choices = ledger.main.choices if ledger.main else 0
+        self.action_width = ledger.main.action_width if ledger.main else 0
 
     @cached_property
     def children(self) -> dict[Node, list[Node]]:
@@ -161,29 +162,24 @@ class Loss:
                     if parent.weight and parent.grad:
                         parent.weight.is_head = True
 
-    @cached_property
-    def _by_input(self) -> dict[bytes, Visit]:
-        return self._network_inputs.by_input()
-
-    def inputs(self, node: Node) -> Iterator[Node]:
-        """The data that the networks behind `node` were given, nearest first."""
-        # Only weighted paths, so that a target or a mask is not taken for an input.
-        for layer in itertools.islice(filter(is_layer, walk([node], lambda n: bool(n.data))), 40):
-            sources = walk(layer.parents, lambda n: n.op == "cat" or not n.data)
-            yield from (n for n in itertools.islice(sources, 12) if not n.data)
-
     def rows(self, node: Node, known: bool = True) -> Rows | None:
         """The observations behind `node`. With `known`, only if the ledger has some of them."""
-        width = self._ledger.main.width if self._ledger.main else 0
-        for source in self.inputs(node):
-            if width and graph.width(source) == width and source.value.numel() <= 8192 * width:
-                keys = rows_of(graph.values(source), width)
-                visits = [self._ledger.find(key) for key in keys]
-                if not any(visits):
-                    visits = [self._by_input.get(key) for key in keys]
-                if any(visits) or not known:
-                    return Rows(source, keys, visits)
-        return None
+        unknown = None
+        for source in graph.inputs(node):
+            if source not in self._rows:
+                self._rows[source] = Rows(source, *self._network_inputs.visits(source.value))
+            if any((rows := self._rows[source]).visits):
+                return rows
+            unknown = unknown or (rows if rows.keys else None)
+        return None if known else unknown
+
+    def mark_lanes(self) -> None:
+        """Tell the envs that are trained on from those for evaluation."""
+        for end in self.ends[:: len(self.ends) // 8 + 1]:
+            rows = self.rows(end)
+            for visit in rows.visits if rows else []:
+                if visit and not visit.repeated:
+                    visit.lane.trained = True
 
     def stored_action(self, prediction: Node) -> Node | None:
         """The continuous actions [B, A] that a critic was given for `prediction`."""
@@ -191,7 +187,7 @@ class Loss:
         if rows is None or graph.width(rows.node) == self.action_width:
             return None
         shape = [len(rows.keys), self.action_width]
-        return next((n for n in self.inputs(prediction) if graph.shape(n) == shape), None)
+        return next((n for n in graph.inputs(prediction) if graph.shape(n) == shape), None)
 
     def constants(self) -> dict[str, list[float]]:
         """Targets and advantages: what meets live values in the loss, by line and operation."""

@@ -4,12 +4,16 @@ Autograd's graph ends at a detach or a no_grad, which is where many bugs sit. Th
 Recording costs several times a small operation, so the tape runs only for short windows.
 """
 
+from __future__ import annotations
+
 import functools
 import sys
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -18,6 +22,7 @@ from rlcourse.doctor.probe.observers.weights import Weight, Weights
 from rlcourse.doctor.probe.places import NOWHERE, Place, here
 
 MAX_NODES, MAX_NUMBERS = 40_000, 50_000_000
+MAX_SLIDES = 12  # times that the older half of one graph is dropped, to get to its loss
 NONE: frozenset[Weight] = frozenset()
 
 DRAWS = {"normal", "multinomial", "bernoulli", "randn", "rand", "randn_like", "rand_like"}
@@ -76,6 +81,8 @@ class Tape(TorchFunctionMode):
         self._stored: dict[int, tuple[Tensor, frozenset[Weight]]] = {}
         self._passing: list[int] = []
         self.recent: list[Node] = []  # since the last call of `take`
+        self._slides = 0
+        self.error: Exception | None = None  # of its own, after which it records no more
         self.clock, self.running, self.overflowed, self.inside = 0, False, False, False
 
     def run(self, wanted: bool) -> None:
@@ -109,7 +116,7 @@ class Tape(TorchFunctionMode):
 
     def clear(self) -> None:
         self._nodes, self._stored, self._passing, self.recent = {}, {}, [], []
-        self._numbers = 0
+        self._numbers = self._slides = 0
 
     def node(self, tensor: Tensor) -> Node:
         node = self._nodes.get(id(tensor))
@@ -122,7 +129,7 @@ class Tape(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if sys._getframe(1).f_globals.get("__name__") in _VALIDATION:
+        if self.error or sys._getframe(1).f_globals.get("__name__") in _VALIDATION:
             return func(*args, **kwargs)
         name = getattr(func, "__name__", "")
         op, in_place = _operation(func.__self__.__name__ if name == "__get__" else name)  # type: ignore[attr-defined]
@@ -134,6 +141,17 @@ class Tape(TorchFunctionMode):
             result = func(*args, **kwargs)
         finally:
             self.inside = False
+        try:
+            self._note(op, func, args, kwargs, result, in_place)
+        except Exception as error:  # which must not reach the script
+            self.error = error
+        return result
+
+    def _note(
+        self, op: str, func: Any, args: Any, kwargs: Any, result: Any, in_place: bool
+    ) -> None:
+        if op in ("getitem", "setitem"):
+            args = (args[0], _as_tensors(args[1]), *args[2:])
         made = args[0] if in_place and args else result
         if isinstance(made, Tensor):
             # to(), float() and the like often return the tensor itself.
@@ -142,9 +160,8 @@ class Tape(TorchFunctionMode):
             base = torch_internals.base_of_view(made) if in_place else None
             if base is not None and not made.requires_grad:
                 self._record("setitem", _whole, (base, made), {}, [base], True, False)
-        elif isinstance(made, tuple | list) and made and isinstance(made[0], Tensor):
+        elif isinstance(made, (tuple, list)) and made and isinstance(made[0], Tensor):
             self._record(op, func, args, kwargs, made, in_place, several=True)
-        return result
 
     def _preserve(self, tensor: Tensor) -> None:
         """Keep the value that an operation in place is about to overwrite."""
@@ -176,17 +193,27 @@ class Tape(TorchFunctionMode):
             return kind(self._nodes_in(item, found) for item in value)
         return value
 
+    def _slide(self) -> None:
+        """Drop the older half. The end of a long rollout and its loss still show how it learns."""
+        self._slides += 1
+        nodes = sorted(self._nodes.items(), key=lambda item: item[1].order)
+        older, newer = nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]
+        self._nodes = dict([item for item in older if item[1].weight] + newer)
+        self._stored = dict(list(self._stored.items())[len(self._stored) // 2 :])
+
     def _record(
         self, op: str, func: Any, args: Any, kwargs: Any, made: Any, in_place: bool, several: bool
     ) -> None:
-        if len(self._nodes) + len(self._stored) > MAX_NODES or self._numbers > MAX_NUMBERS:
+        if len(self._nodes) + len(self._stored) > MAX_NODES:
+            self._slide()
+        if self._slides > MAX_SLIDES or self._numbers > MAX_NUMBERS:
             self.clear()
             self.overflowed = True
         inputs: list[Node] = []
         args = tuple([self._nodes_in(value, inputs) for value in args])
         kwargs = {name: self._nodes_in(value, inputs) for name, value in kwargs.items()}
         inputs = [] if op in _FRESH else inputs[:1] if op in _FIRST_ONLY else inputs
-        place, caller = here(), _outside_dispatch(sys._getframe(2))
+        place, caller = here(), _outside_dispatch(sys._getframe(3))
         in_module = caller.f_globals.get("__name__", "").startswith("torch.distributions")
         density = caller.f_code.co_name if in_module else ""
         for position, tensor in enumerate(made):
@@ -218,6 +245,17 @@ def _operation(name: str) -> tuple[str, bool]:
     op = name.strip("_")
     in_place = name.endswith("_") and not name.endswith("__") and op != "requires_grad"
     return _ALIASES.get(op, op), in_place or op in ("setitem", "iadd", "isub", "imul")
+
+
+def _as_tensors(index: Any, inner: bool = False) -> Any:
+    """An index, with its NumPy arrays, ranges and lists of numbers as tensors that mean the same."""
+    if type(index) is tuple and not inner:
+        return tuple([_as_tensors(part, True) for part in index])
+    if isinstance(index, np.ndarray) or (inner and isinstance(index, (list, tuple, range))):
+        numbers = isinstance(index, np.ndarray) or all(map(np.isscalar, index))
+        if numbers and (array := np.array(index)).dtype.kind in "ib":
+            return torch.from_numpy(array if array.dtype == bool else array.astype(np.int64))
+    return index
 
 
 def _whole(whole: Tensor, part: Tensor) -> Tensor:

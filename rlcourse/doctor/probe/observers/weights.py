@@ -1,7 +1,10 @@
 """Every weight that the script uses, and how it moves: in an optimizer's step, or between two."""
 
+from __future__ import annotations
+
 import weakref
 import zlib
+from collections import deque
 from collections.abc import Iterable
 
 import numpy as np
@@ -40,6 +43,7 @@ class Weight:
         self.graded = self.predicts = self.bootstraps = self.imitated = self.is_head = False
         self.in_loss = self.loaded = self.ends_loss = self.handed_over = self.frozen = False
         self.stepped = (-1, 0)  # the tape's clock and order when an optimizer last moved it
+        self.bursts: deque[int] = deque(maxlen=16)  # the last env calls after which that happened
         self.pulls: list[tuple[Weight, float]] = []
         self.rewrites: list[int] = []  # updates at which it was written with its own values
 
@@ -131,19 +135,41 @@ class Weights:
             weight.rewrites.append(self.updates)
             weight.written = place
 
+    def backward_done(self) -> None:
+        if not self.updates:  # a script may have no optimizer to prompt a reading
+            self.read()
+        for weight in self.all:
+            if not weight.moved:
+                weight.received += _has_gradient(weight, surely=not weight.received)
+
+    def stepping(self, optimizer: torch.optim.Optimizer) -> list[Weight]:
+        weights = self.of(optimizer)
+        self.read()
+        for weight in weights:
+            weight.steps += 1
+            if not weight.graded:
+                weight.graded = _has_gradient(weight, surely=True)
+                weight.frozen = not getattr(weight.tensor(), "requires_grad", False)
+        return weights
+
+    def step_done(self, weights: list[Weight], when: tuple[int, int]) -> None:
+        self.read(when)
+        for weight in weights:  # a closure computes its gradient inside the step
+            weight.graded = weight.graded or (weight.steps < 4 and _has_gradient(weight, True))
+
     def read(self, step: tuple[int, int] | None = None) -> None:
         """Count what has moved since the last reading. `step` dates an optimizer's step."""
         tensors = [weight.tensor() for weight in self.all]
         if any(tensor is None for tensor in tensors):
             self._last = self._last[[tensor is not None for tensor in tensors]]
-            self.all = [w for w, t in zip(self.all, tensors, strict=True) if t is not None]
+            self.all = [w for w, t in zip(self.all, tensors) if t is not None]
             self._by_id = {id(weight.tensor()): weight for weight in self.all}
             self.networks = {
                 key: network
                 for key, network in self.networks.items()
                 if all(weight.tensor() is not None for weight in network.weights)
             }
-        for weight, tensor in zip(self.all, (t for t in tensors if t is not None), strict=True):
+        for weight, tensor in zip(self.all, (t for t in tensors if t is not None)):
             if tensor.data_ptr() != weight.address:
                 weight.address, weight.view = tensor.data_ptr(), _view(tensor)
         if not self.all:
@@ -158,6 +184,8 @@ class Weights:
             weight.now = now[row]
             if step:
                 weight.trained, weight.stepped = weight.trained + 1, step
+                if not weight.bursts or weight.bursts[-1] != step[0]:
+                    weight.bursts.append(step[0])
                 continue
             weight.moves += 1
             if len(weight.pulls) < MAX_PULLS and weight.moves <= 50:
@@ -168,7 +196,7 @@ class Weights:
         move = weight.now.astype(float) - before
         if np.ptp(move) == 0:  # a single number moves straight towards anything
             return
-        for other, sample in zip(self.all, now, strict=True):
+        for other, sample in zip(self.all, now):
             gap = sample.astype(float) - before
             if other.shape == weight.shape and other is not weight and gap.any():
                 share = float(move @ gap / (gap @ gap))
@@ -181,7 +209,7 @@ def fingerprint(weights: list[Weight]) -> bytes:
     """A checksum of their samples in four bytes, and then a few of the numbers themselves."""
     samples = [weight.now.tobytes() for weight in weights]
     few = (sample[28:36] for sample in samples[:: len(samples) // 32 + 1])
-    return b"".join([zlib.crc32(b"".join(samples)).to_bytes(4), *few])
+    return b"".join([zlib.crc32(b"".join(samples)).to_bytes(4, "big"), *few])
 
 
 def listed(weights: Iterable[Weight]) -> str:
@@ -189,6 +217,12 @@ def listed(weights: Iterable[Weight]) -> str:
     first, *others = sorted(weights, key=lambda weight: (-len(weight.shape), weight.name))
     more = f" and {counted(len(others), 'more tensor')}" if others else ""
     return first.label + more
+
+
+def _has_gradient(weight: Weight, surely: bool) -> bool:
+    """Whether it has one, and with `surely` whether that is not zero either."""
+    grad = getattr(weight.tensor(), "grad", None)
+    return grad is not None and (not surely or grad.is_sparse or bool(grad.any()))
 
 
 def _view(tensor: Tensor) -> Tensor:

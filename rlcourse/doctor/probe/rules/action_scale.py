@@ -3,54 +3,66 @@
 Actions are measured here in units that put the bounds at -1 and 1, so the right gain is always 1.
 """
 
+from __future__ import annotations
+
 from collections import deque
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium import spaces
 
+from rlcourse.doctor.probe.adapters.spaces import bounds
 from rlcourse.doctor.probe.observers import graph
 from rlcourse.doctor.probe.observers.ledger import Env
 from rlcourse.doctor.probe.observers.loss import Loss
 from rlcourse.doctor.probe.observers.tape import Node
-from rlcourse.doctor.probe.places import Place
+from rlcourse.doctor.probe.places import NOWHERE, Place
 from rlcourse.doctor.probe.rules.rule import Rule
 
 KIND = "action-scale"
 LOW, HIGH = 0.75, 1.3  # noise and clipping bend the gain a little
+ENV, CRITIC = "The env is given", "Measured against the stored actions, the critic is given"
 
 
 class ActionScale(Rule):
     KINDS: ClassVar = {KIND: "too few of the policy's actions were seen to measure their range"}
+    NEEDS = ("weights", "tape", "rows")
 
     def start(self) -> None:
         self._acts: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=500)
         self._stored_to_unit: tuple[np.ndarray, np.ndarray] | None = None
+        self._place = NOWHERE  # of the last operation on the policy's tanh
+        self._right: set[str] = set()  # who was seen to get it at the right scale
+        self._critic_squashed = False
 
     def acted(self, nodes: list[Node], env: Env, actions: list[Any]) -> None:
-        space = self._space()
-        if space is None or not self.weights.updates or env.light or env.actions != space:
+        main = self.ledger.main
+        if not (main and self.weights.updates and self._bounds()) or env.light:
             return
-        size = env.count * space.low.size
+        if env.actions != main.actions:
+            return
+        size = env.count * env.action_width
         squashes = [n for n in nodes if n.op == "tanh" and n.data and n.value.numel() == size]
-        if squashes and graph.width(squashes[-1]) == space.low.size:
+        if squashes and graph.width(squashes[-1]) == env.action_width:
             rows = graph.values(squashes[-1]).reshape(env.count, -1)
-            self._acts.extend(zip(rows[:4], self._unit(np.array(actions[:4])), strict=False))
+            self._acts.extend(zip(rows[:4], self._unit(np.array(actions[:4]))))
+            scaled = (n for n in nodes if n.op == "mul" and squashes[-1] in graph.after_networks(n))
+            self._place = next(scaled, squashes[-1]).place
 
     def loss(self, loss: Loss) -> None:
-        if self._space() is None:
+        if self._bounds() is None:
             return
         if self._stored_to_unit is None:
             self._learn_scale(loss)
-        for action in loss.proposals if self._stored_to_unit else []:
-            assert self._stored_to_unit
-            slope, offset = self._stored_to_unit
-            unit = graph.values(action).reshape(-1, loss.action_width) * slope + offset
+        for action in loss.proposals:
             near = graph.after_networks(action)
             squash = next((n for n in near if n.op == "tanh" and n.data), None)
+            self._critic_squashed |= squash is not None
+            if self._stored_to_unit is None:
+                continue
+            slope, offset = self._stored_to_unit
+            unit = graph.values(action).reshape(-1, loss.action_width) * slope + offset
             if squash and squash.value.numel() == unit.size:
-                given = "Measured against the stored actions, the critic is given"
-                self._judge(graph.values(squash).reshape(unit.shape), unit, action.place, given)
+                self._judge(graph.values(squash).reshape(unit.shape), unit, action.place, CRITIC)
             elif not squash and np.mean(np.abs(unit) > 2) > 0.25:
                 self.say.bug(
                     KIND,
@@ -61,27 +73,35 @@ class ActionScale(Rule):
 
     def conclude(self, finished: bool) -> None:
         env = self.ledger.main
-        if env is None or self._space() is None:
-            self.say.unseen(KIND, "the actions are not continuous and bounded")
+        if env is None:
+            return
+        if self._bounds() is None:
+            self.say.cannot_apply(KIND, "the actions are not continuous and bounded")
             return
         if self._acts:
-            squashed, unit = map(np.array, zip(*self._acts, strict=True))
-            self._judge(squashed, unit, env.step_place, "The env is given")
-        size = np.size(self.ledger.actions[-1])
-        recent = [action for action in self.ledger.actions if np.size(action) == size][-500:]
-        unit = self._unit(np.array(recent))
-        if len(unit) < 200 or not self.weights.updates:
+            squashed, unit = map(np.array, zip(*self._acts))
+            self._judge(squashed, unit, self._place, ENV)
+        self._judge_range(env)
+        if self._right == {ENV} and self._critic_squashed:
+            self.say.unseen(KIND, "the env gets the right scale, but the critic's was not measured")
+        elif ENV in self._right:
+            self.say.fine(KIND)
+
+    def _judge_range(self, env: Env) -> None:
+        """Only of the policy's actions: those of a warm-up span the bounds in any case."""
+        seen = self.network_inputs
+        recent = [action for action in seen.actions if np.size(action) == env.action_width]
+        if len(recent) < 200:
             return
+        unit = self._unit(np.array(recent))
         low, high = unit.min(axis=0), unit.max(axis=0)
         piled = np.minimum((unit == low).mean(axis=0), (unit == high).mean(axis=0)) > 0.02
         if len(np.unique(unit)) > 50 and (cut := piled & (high - low < 2 * LOW)).any():
             span = (high - low)[cut][0] / 2
-            words = (
-                f"The actions pile up at two limits that span only {span:.0%} of the env's range."
-            )
-            self.say.bug(KIND, env.step_place, words)
-        elif not self._stored_to_unit and (high - low > 1.8).all() and np.abs(unit).mean() < 2:
-            self.say.fine(KIND)
+            words = f"The actions that come from here pile up at two limits that span only {span:.0%}"
+            self.say.bug(KIND, seen.acting_place, f"{words} of the env's range.")
+        elif not self._acts and (high - low > 1.8).all() and np.abs(unit).mean() < 2:
+            self._right.add(ENV)
 
     def _learn_scale(self, loss: Loss) -> None:
         """Find the map from the actions that the critic is fitted on to those that the env got."""
@@ -91,11 +111,11 @@ class ActionScale(Rule):
                 continue
             pairs = [
                 (own, visit.action)
-                for own, visit in zip(graph.values(stored), rows.visits, strict=True)
+                for own, visit in zip(graph.values(stored), rows.visits)
                 if visit and visit.action is not None and not visit.repeated
             ]
             if len(pairs) >= 8:
-                own, taken = map(np.array, zip(*pairs, strict=True))
+                own, taken = map(np.array, zip(*pairs))
                 unit = self._unit(taken)
                 slope = unit.std(axis=0) / (own.std(axis=0) + 1e-12)
                 offset = unit.mean(axis=0) - slope * own.mean(axis=0)
@@ -124,17 +144,13 @@ class ActionScale(Rule):
                 words = f"{given} the policy's tanh stretched over {gain:.0%} of the env's bounds"
                 self.say.bug(KIND, place, f"{words}, {reach}.")
             elif LOW < gain < HIGH:
-                self.say.fine(KIND)
+                self._right.add(given)
 
-    def _space(self) -> spaces.Box | None:
-        space = self.ledger.main.actions if self.ledger.main else None
-        bounded = (
-            isinstance(space, spaces.Box) and space.is_bounded() and (space.high > space.low).all()
-        )
-        return space if bounded else None
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
+        return bounds(self.ledger.main.actions) if self.ledger.main else None
 
     def _unit(self, actions: np.ndarray) -> np.ndarray:
-        space = self._space()
-        assert space is not None
-        low, high = space.low.ravel(), space.high.ravel()
+        limits = self._bounds()
+        assert limits is not None
+        low, high = limits
         return (2 * actions - (high + low)) / (high - low)

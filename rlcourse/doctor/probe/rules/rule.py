@@ -1,37 +1,40 @@
 """What a rule is given, and when."""
 
+from __future__ import annotations
+
 from typing import Any, ClassVar
 
-from torch import Tensor
-
+from rlcourse.doctor.probe.observers.gradients import Update
 from rlcourse.doctor.probe.observers.ledger import Env, Ledger
 from rlcourse.doctor.probe.observers.loss import Loss
 from rlcourse.doctor.probe.observers.network_inputs import NetworkInputs
 from rlcourse.doctor.probe.observers.tape import Node
-from rlcourse.doctor.probe.observers.weights import Weight, Weights
+from rlcourse.doctor.probe.observers.weights import Weights
 from rlcourse.doctor.probe.verdicts import Verdicts
 
 
 class Rule:
-    """A rule overrides the events that it needs. All but `conclude` come only while the tape runs.
+    """A rule overrides the events that it needs. All but `conclude` come only now and then.
 
-    KINDS gives each kind that it judges the reason for which it usually has no verdict.
+    It reads what the observers recorded, and writes only to itself and to `say`, which is its own.
+    So no rule depends on another.
+
+    Attributes:
+        KINDS: Each kind that it judges, with the reason for which it usually has no verdict.
+        NEEDS: The observers without which it has none. "rows" is for those that match
+            observations, and the others are "weights", "tape" and "gradients".
     """
 
     KINDS: ClassVar[dict[str, str]]
+    NEEDS: ClassVar[tuple[str, ...]] = ("weights", "tape", "gradients")
 
-    def __init__(
-        self, ledger: Ledger, network_inputs: NetworkInputs, weights: Weights, say: Verdicts
-    ):
+    def __init__(self, ledger: Ledger, network_inputs: NetworkInputs, weights: Weights):
         self.ledger, self.network_inputs = ledger, network_inputs
-        self.weights, self.say = weights, say
+        self.weights, self.say = weights, Verdicts()
         self.start()
 
     def start(self) -> None:
         """Set up the rule's own state."""
-
-    def window_opened(self) -> None:
-        """The tape was off until now."""
 
     def computed(self, nodes: list[Node]) -> None:
         """Each operation on the tape passes here once."""
@@ -42,14 +45,8 @@ class Rule:
     def loss(self, loss: Loss) -> None:
         """A gradient of `loss` is about to be computed."""
 
-    def backward_done(self, loss: Loss) -> None:
-        """That gradient has been added to `.grad`."""
-
-    def grad_done(self, gradients: dict[Weight, Tensor]) -> None:
-        """autograd.grad has returned these."""
-
-    def stepping(self, weights: list[Weight]) -> None:
-        """An optimizer is about to move `weights`."""
+    def applying(self, update: Update) -> None:
+        """An optimizer is about to apply these gradients."""
 
     def conclude(self, finished: bool) -> None:
         """The watch is over. `finished` says that the training is, too."""
