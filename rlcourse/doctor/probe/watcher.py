@@ -103,7 +103,9 @@ class Watcher:
     def reset(self, env: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
         known = self.ledger.env(env)
         reset = known.adapter.read_reset(args, kwargs, result)
-        self._observe("rows", self.ledger.record_reset, known, reset, self.ledger.restart(known, reset))
+        self._observe(
+            "rows", self.ledger.record_reset, known, reset, self.ledger.restart(known, reset)
+        )
         self.network_inputs.reset(known)
 
     def acting(self, env: Any, action: Any) -> tuple[Env, list[Any]]:
@@ -219,7 +221,11 @@ class Watcher:
                 rule.say.incomplete(kind, why)
 
     def _observe(
-        self, observer: str, record: Callable[..., Any], *details: Any, even_if_dropped: bool = False
+        self,
+        observer: str,
+        record: Callable[..., Any],
+        *details: Any,
+        even_if_dropped: bool = False,
     ) -> Any:
         if observer in self._dropped and not even_if_dropped:
             return None

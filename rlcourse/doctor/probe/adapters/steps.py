@@ -100,7 +100,9 @@ class Adapter:
             flags[0] = self._like(flags[0], was.terminated, step.terminated)
             flags[1] = self._like(flags[1], was.truncated, step.truncated)
         else:
-            before, done = ([a or b for a, b in zip(s.terminated, s.truncated)] for s in (was, step))
+            before, done = (
+                [a or b for a, b in zip(s.terminated, s.truncated)] for s in (was, step)
+            )
             flags[0] = self._like(flags[0], before, done)
             for lane in range(self.count):
                 cut = step.truncated[lane] and not step.terminated[lane]
@@ -145,7 +147,9 @@ class Adapter:
         if not self.vector:
             return {**info, key: value} if isinstance(info, Mapping) else info
         if isinstance(info, (list, tuple)):
-            return type(info)({**own, key: value} if i == lane else own for i, own in enumerate(info))
+            return type(info)(
+                {**own, key: value} if i == lane else own for i, own in enumerate(info)
+            )
         return {**info, key: _with_row(info.get(key, np.zeros(self.count, bool)), lane, value)}
 
 

@@ -87,7 +87,9 @@ class Gradients:
         passes = [done for done in self._passes if done.step == self._weights.updates]
         own = {w for done in passes for w in done.added}
         sources = [(done, {w: _source(w, done, w in own) for w in matrices}) for done in passes]
-        sources = [(done, s) for done, s in sources if any(s.values()) and len(passes) <= MAX_PASSES]
+        sources = [
+            (done, s) for done, s in sources if any(s.values()) and len(passes) <= MAX_PASSES
+        ]
         handed = any(s[w] not in (w, None) for _, s in sources for w in matrices)
         for done, _ in sources if handed else []:
             for weight in done.added:
@@ -97,7 +99,11 @@ class Gradients:
         return Update(given, last, trails, sources, handed)
 
     def _add(
-        self, before: Samples, added: Samples, fitted: frozenset[Weight] | None, applied: set[Weight]
+        self,
+        before: Samples,
+        added: Samples,
+        fitted: frozenset[Weight] | None,
+        applied: set[Weight],
     ) -> None:
         done = Pass(here(), before, added, fitted, applied, self._weights.updates)
         self._passes = [*self._passes[-MAX_PASSES:], done]

@@ -141,7 +141,9 @@ def row_shape(shape: Sequence[int], size: int) -> Shape | None:
     for axes in range(least, len(shape) + 1):
         if (width := math.prod(shape[-axes:])) >= size:
             rows = math.prod(shape[:-axes])
-            fits = width <= MAX_FRAMES * size + 64 and 0 < rows <= min(MAX_ROWS, MAX_NUMBERS / width)
+            fits = width <= MAX_FRAMES * size + 64 and 0 < rows <= min(
+                MAX_ROWS, MAX_NUMBERS / width
+            )
             return tuple(shape[-axes:]) if fits else None
     return None
 

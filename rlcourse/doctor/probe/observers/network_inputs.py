@@ -259,7 +259,9 @@ def _choosers(nodes: list[Node], env: Env, action: Any) -> list[Node]:
     nodes = [node for node in nodes if node.data and not node.weight]
     size = env.count * (env.choices or env.action_width)
     if env.choices:
-        indices = [n for n in nodes if n.value.dtype is torch.int64 and n.value.numel() == env.count]
+        indices = [
+            n for n in nodes if n.value.dtype is torch.int64 and n.value.numel() == env.count
+        ]
         if exact := [node for node in indices if graph.values(node).flat[0] == action]:
             return exact
     elif drawn := [n for n in nodes if n.op in DRAWS and n.value.numel() == size]:

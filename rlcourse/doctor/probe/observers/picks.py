@@ -38,7 +38,9 @@ def is_log_probability(pick: Taken, loss: Loss) -> bool:
     if pick.role != "discrete":
         return pick.role == "gaussian"
     near = graph.after_networks(pick.node)
-    atoms = pick.node.parents[0].value.dim() == 3 and graph.width(pick.node.parents[0]) != loss.choices
+    atoms = (
+        pick.node.parents[0].value.dim() == 3 and graph.width(pick.node.parents[0]) != loss.choices
+    )
     return not atoms and any(n.grad and n.op in SOFTMAXES for n in near)
 
 

@@ -68,13 +68,17 @@ class Transforms:
         unchanged = before == now and lane.obs != lane.previous
         first, level = lane.age == 0 and bool(lane.ending), not np.ptp(values[row])
         novel = shown not in self._visits
-        self.steps.append(Transformed(shown, lane.obs, lane.previous, first, unchanged, novel, level))
+        self.steps.append(
+            Transformed(shown, lane.obs, lane.previous, first, unchanged, novel, level)
+        )
         if len(self._visits) > REMEMBERED:
             self._visits, self._last = {}, {}
         self._visits[shown], self._last[lane] = lane.visit if novel else None, now
         self.count += 1
         if not alike:
-            others = (_table(inputs[0], shape) for inputs in calls[1:] if inputs[0].shape == given.shape)
+            others = (
+                _table(inputs[0], shape) for inputs in calls[1:] if inputs[0].shape == given.shape
+            )
             self._agreed[all(np.array_equal(values, other) for other in others)] += 1
 
     @property

@@ -98,7 +98,9 @@ class ActionScale(Rule):
         piled = np.minimum((unit == low).mean(axis=0), (unit == high).mean(axis=0)) > 0.02
         if len(np.unique(unit)) > 50 and (cut := piled & (high - low < 2 * LOW)).any():
             span = (high - low)[cut][0] / 2
-            words = f"The actions that come from here pile up at two limits that span only {span:.0%}"
+            words = (
+                f"The actions that come from here pile up at two limits that span only {span:.0%}"
+            )
             self.say.bug(KIND, seen.acting_place, f"{words} of the env's range.")
         elif not self._acts and (high - low > 1.8).all() and np.abs(unit).mean() < 2:
             self._right.add(ENV)

@@ -53,7 +53,9 @@ class AliasedObservations(Rule):
                 self._sound.update(*(rows.keys for rows in batches))
         else:  # single steps, each of which was acted on
             for rows in filter(None, map(loss.rows, loss.ends[:ENOUGH])):
-                if len(self._sound) < ENOUGH and all(v and v.action is not None for v in rows.visits):
+                if len(self._sound) < ENOUGH and all(
+                    v and v.action is not None for v in rows.visits
+                ):
                     self._sound.update(rows.keys)
 
     def conclude(self, finished: bool) -> None:

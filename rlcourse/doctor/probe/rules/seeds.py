@@ -54,7 +54,9 @@ class Seeds(Rule):
                 )
             elif self.ledger.distinct and _same_starts(lane, twin) and _overlap(env, other):
                 place = env.reset_place if env.seed_place is NOWHERE else env.seed_place
-                words = "Two envs that run side by side began their first episodes alike, one for one"
+                words = (
+                    "Two envs that run side by side began their first episodes alike, one for one"
+                )
                 self.say.bug(KIND, place, f"{words}, though each episode began otherwise.")
 
 

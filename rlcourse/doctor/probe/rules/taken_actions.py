@@ -55,7 +55,9 @@ class TakenActions(Rule):
             if rows and len(rows.visits) == len(actions):
                 pairs = self._pairs[role, node.place]
                 for visit, action in zip(rows.visits, actions.tolist()):
-                    known = visit and visit.action is not None and not (visit.repeated or visit.final)
+                    known = (
+                        visit and visit.action is not None and not (visit.repeated or visit.final)
+                    )
                     if visit and known and len(pairs) < KEPT * (1 + visit.chosen):
                         pairs[visit] = action
         if not loss.proposals and (draw := _unplayed_draw(loss)):
