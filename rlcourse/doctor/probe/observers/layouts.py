@@ -1,4 +1,4 @@
-"""Where an observation lies in a network's input, after the script has stacked, turned or scaled it.
+"""Where an observation lies in a network's input, once it is stacked, turned or scaled.
 
 A layout is never assumed. It is taken up once it has led from an input to the exact numbers of an
 observation in the ledger.
@@ -36,7 +36,7 @@ class Layout:
         self._wanders = False
 
     def frames(self, rows: np.ndarray, slots: Any) -> list[bytes]:
-        """The keys of these slots of rows [B, D], row by row. None if the scale does not fit."""
+        """The keys of these slots of rows [B, D], row by row. Empty if the scale does not fit."""
         frames = rows[:, self.slots[slots]].reshape(-1, self.form.size)
         if self.form.pixels:
             exact = frames * self.scale[0] + self.scale[1]
@@ -66,7 +66,7 @@ class Layouts:
         self._next_search: dict[Shape, float] = {}
 
     def keys(self, given: Any, form: Form) -> list[bytes]:
-        """For each row of an input, the key of the newest observation in it, be that known or not."""
+        """For each row of an input, the key of its newest observation, be that known or not."""
         return self.read(given, form, stacks=False)[0]
 
     def read(self, given: Any, form: Form, stacks: bool) -> tuple[list[bytes], list[bytes]]:
@@ -88,13 +88,16 @@ class Layouts:
                 if self._any_known(frames):
                     return newest, frames
                 plain = plain or newest
+        # Only while acting is the newest frame the one that counts: a loss may join s and s'.
+        if width > form.size and not stacks:
+            return plain, plain
         self._misses[shape] += 1
         if self._misses[shape] >= self._next_search.get(shape, 0):  # searches come ever more rarely
             self._next_search[shape] = self._misses[shape] * 1.3
             rows = as_array(given, np.float32).reshape(-1, width)
-            if layout := self._search(rows[0], shape, form):
-                self._known[shape] = [layout, *self._known.get(shape, ())][:4]
-                return self._through(layout, rows, stacks)
+            if found := self._search(rows[0], shape, form):
+                self._known[shape] = [found, *self._known.get(shape, ())][:4]
+                return self._through(found, rows, stacks)
         return plain, plain
 
     def _any_known(self, keys: list[bytes]) -> bool:

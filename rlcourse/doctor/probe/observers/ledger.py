@@ -59,6 +59,7 @@ class Env:
     Attributes:
         samples: The first observations of its first lane, flat, if they are small.
         unwrapped: For those steps, what the env inside the wrappers showed and what came out.
+        largest: The largest number in its first observations, whatever their size.
         handed: Arrays that the script was given, with what they held then.
     """
 
@@ -71,6 +72,7 @@ class Env:
         self.first_call = self.last_call = 0
         self.step_place = self.reset_place = self.seed_place = NOWHERE
         self.random_start = self.light = False
+        self.largest = 0.0
         self.samples: list[np.ndarray] = []
         self.unwrapped: list[tuple[np.ndarray, np.ndarray]] = []
         self.handed: dict[str, tuple[np.ndarray, bytes]] = {}
@@ -142,7 +144,7 @@ class Ledger:
             self._seeded[id(inner)] = weakref.ref(inner), seed, here(), _random_state(inner)
 
     def restart(self, env: Env, reset: Reset) -> list[Lane]:
-        """All that can be known of a reset without its observation. Returns the lanes that it hit."""
+        """All that can be known of a reset without its observation. Returns the lanes it hit."""
         env.waiting = [i for i in env.waiting if reset.mask is not None and not reset.mask[i]]
         lanes = [lane for i, lane in enumerate(env.lanes) if reset.mask is None or reset.mask[i]]
         for lane in lanes:
@@ -248,7 +250,10 @@ class Ledger:
         part = env.form.part(obs)
         if isinstance(part, np.ndarray):
             env.handed[call] = part, part.tobytes()
-        return env.form.keys(env.form.rows(obs)[: len(env.lanes)])
+        rows = env.form.rows(obs)[: len(env.lanes)]
+        if self.calls < env.first_call + SAMPLES:
+            env.largest = max(env.largest, float(np.abs(rows).max()))
+        return env.form.keys(rows)
 
 
 def _note_start(lane: Lane, seed: int | None) -> None:
@@ -283,5 +288,5 @@ def _random_state(env: Any) -> object:
     """Read past the property, which would make a generator where there is none."""
     generator = vars(env).get("_np_random", vars(env).get("np_random"))
     if isinstance(generator, np.random.RandomState):
-        return generator.get_state()[2]  # type: ignore[literal-required]
+        return generator.get_state(legacy=False)["state"]["pos"]
     return generator.bit_generator.state if isinstance(generator, np.random.Generator) else None

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from rlcourse.doctor.probe.adapters.steps import as_array
 from rlcourse.doctor.probe.observers import graph
-from rlcourse.doctor.probe.observers.keys import MAX_WIDTH
+from rlcourse.doctor.probe.observers.keys import MAX_WIDTH, keys_of
 from rlcourse.doctor.probe.observers.layouts import Layouts
 from rlcourse.doctor.probe.observers.ledger import Env, Lane, Ledger, Visit
 from rlcourse.doctor.probe.observers.tape import DRAWS, Node
@@ -157,6 +157,13 @@ class NetworkInputs:
         """Whether the networks' inputs hold the observations, at most in another layout."""
         return self.matched >= self.transforms.count
 
+    @property
+    def fresh(self) -> int:  # TEMPORARY
+        return self.matched
+
+    def misfit(self) -> float:  # TEMPORARY
+        return self.transforms.misfit()
+
     def place_of(self, site: Site) -> Place:
         """The line that hands this site its input, in the loop that also steps the env."""
         own = (place for place in site.stack if place not in self._step_stack)
@@ -246,6 +253,10 @@ class NetworkInputs:
             given.append(as_array(first, np.float32).reshape(env.count, -1)[0].copy())
 
 
+def rows_of(array: np.ndarray, width: int) -> list[bytes]:  # TEMPORARY
+    return keys_of(array.reshape(-1, width))
+
+
 def batch_size(given: object) -> int:
     """The rows of a network's input: vectors [..., D], or images [B, C, H, W]."""
     if not isinstance(given, (Tensor, np.ndarray)):
@@ -255,7 +266,7 @@ def batch_size(given: object) -> int:
 
 
 def _choosers(nodes: list[Node], env: Env, action: Any) -> list[Node]:
-    """Draws and indices that are the action, or else results that it could be taken from in NumPy."""
+    """Draws and indices that are the action, or else results from which NumPy could take it."""
     nodes = [node for node in nodes if node.data and not node.weight]
     size = env.count * (env.choices or env.action_width)
     if env.choices:

@@ -248,7 +248,7 @@ def _operation(name: str) -> tuple[str, bool]:
 
 
 def _as_tensors(index: Any, inner: bool = False) -> Any:
-    """An index, with its NumPy arrays, ranges and lists of numbers as tensors that mean the same."""
+    """An index, with its NumPy arrays, ranges and lists of numbers turned into tensors."""
     if type(index) is tuple and not inner:
         return tuple([_as_tensors(part, True) for part in index])
     if isinstance(index, np.ndarray) or (inner and isinstance(index, (list, tuple, range))):

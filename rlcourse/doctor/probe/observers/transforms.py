@@ -79,7 +79,7 @@ class Transforms:
             others = (
                 _table(inputs[0], shape) for inputs in calls[1:] if inputs[0].shape == given.shape
             )
-            self._agreed[all(np.array_equal(values, other) for other in others)] += 1
+            self._agreed[all(x is None or np.array_equal(values, x) for x in others)] += 1
 
     @property
     def followed(self) -> bool:

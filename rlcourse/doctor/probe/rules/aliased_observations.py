@@ -80,7 +80,7 @@ class AliasedObservations(Rule):
     def _oddity(self, rows: Rows) -> str:
         if any(node.op in REPEATS for node in graph.walk([rows.node])):
             return ""
-        # Rows that were never written are alike too. Windows [B, T, D] overlap, so not B * T differ.
+        # Rows that were never written are alike too. Windows [B, T, D] overlap one another.
         blank = not graph.values(rows.node).reshape(len(rows.keys), -1).any(axis=1).all()
         windows = rows.node.value.dim() == 3 and len(rows.keys) > len(rows.node.value)
         size = max(graph.shape(rows.node)[:2]) if windows else len(rows.keys)

@@ -38,34 +38,35 @@ class StaleObservations(Rule):
         most = max(_within(site.fresh) for site in sites)
         lagging = [site for site in sites if _within(site.stale) >= max(5, 0.3 * most)]
         others = [site for site in sites if site not in lagging]
-        acts = self._lagging_site_acts(others) if lagging else False
-        if acts is None:
-            why = "a network was shown earlier observations, but it could not be told if that one acts"
-            self.say.unseen(KIND, why)
-        elif acts:
-            site = max(lagging, key=lambda site: _within(site.stale))
+        verdicts = {site: self._acts(site) for site in lagging}
+        if acting := [site for site in lagging if verdicts[site]]:
+            site = max(acting, key=lambda site: _within(site.stale))
             self._judge(env, site.fresh, site.stale, self.network_inputs.place_of(site))
-        elif others:
-            site = max(others, key=lambda site: _within(site.fresh))
+        elif None in verdicts.values():
+            why = "some calls were on earlier observations, and it is unclear if those act"
+            self.say.unseen(KIND, why)
+        else:
             fresh, stale = Counter[str](), Counter[str]()
-            for other in others:
-                # A site that is never fresh is a log, unless it is the one for first steps.
-                fresh |= other.fresh
-                if other.fresh or not _within(other.stale):
-                    stale |= other.alone
-            self._judge(env, fresh, stale, self.network_inputs.place_of(site))
+            # A site that is never fresh is a log, unless it is the one for first steps.
+            for site in (site for site in others if site.fresh or not _within(site.stale)):
+                self._accuse(env, site.fresh, site.alone, self.network_inputs.place_of(site))
+                fresh |= site.fresh
+                if sum(site.alone.values()) >= sum(stale.values()):
+                    stale, place = site.alone, self.network_inputs.place_of(site)
+            if fresh:
+                self._judge(env, fresh, stale, place)
 
-    def _lagging_site_acts(self, others: list[Site]) -> bool | None:
-        """Whether actions come from calls on old observations. A log may make such calls too."""
+    def _acts(self, site: Site) -> bool | None:
+        """Whether actions come from its calls on old observations. A log makes such calls too."""
         seen = self.network_inputs
-        if all(_within(site.fresh) < 3 for site in others):
+        if _within(site.stale) - _within(site.alone) < 3:  # no other call could have chosen them
             return seen.choosers["stale"] > 0 or seen.choosers["none"] < 5 or None
         fresh, stale = seen.contested["fresh"], seen.contested["stale"]
         if stale >= 5 * max(fresh, 1):
             return True
         return False if fresh >= max(3, 2 * stale) else None
 
-    def _judge(self, env: Env, fresh: Counter[str], stale: Counter[str], place: Place) -> None:
+    def _accuse(self, env: Env, fresh: Counter[str], stale: Counter[str], place: Place) -> None:
         everywhere = _within(stale) >= max(5, 0.3 * _within(fresh))
         at_starts, at_updates = (
             stale[moment] >= max(least, 2 * fresh[moment])
@@ -83,7 +84,10 @@ class StaleObservations(Rule):
         elif at_updates:
             count = f"After {stale['update']:,} of {(stale + fresh)['update']:,} updates"
             self.say.bug(KIND, place, f"{count}, {SHOWN} the env had last returned.")
-        elif sum(stale.values()) >= max(5, 0.01 * _within(fresh)):
+
+    def _judge(self, env: Env, fresh: Counter[str], stale: Counter[str], place: Place) -> None:
+        self._accuse(env, fresh, stale, place)
+        if sum(stale.values()) >= max(5, 0.01 * _within(fresh)):
             count = f"At {sum(stale.values()):,} of {sum((stale + fresh).values()):,} steps"
             self.say.note(KIND, place, f"{count}, {SHOWN} the env had last returned.")
         elif _within(fresh) < 20:
@@ -108,7 +112,7 @@ class StaleObservations(Rule):
             if len(changes) > 2 and np.mean([step.novel for step in changes]) > 0.9:
                 self._count(env, [(step.first, step.unchanged) for step in steps], place)
             elif len({step.shown for step in steps}) == 1:
-                words = f"In {len(steps):,} steps the env's observations changed, and the input did not."
+                words = f"In {len(steps):,} steps the observations changed, and the input did not."
                 what = "the network's input never changes"
                 self.say.symptom(KIND, place, what, words, ["obs-destroyed"])
         elif seen.transforms.featurewise:

@@ -14,6 +14,7 @@ from rlcourse.doctor.probe.observers.loss import DISTANCES, Loss
 from rlcourse.doctor.probe.observers.picks import Taken
 from rlcourse.doctor.probe.observers.tape import DRAWS, Node
 from rlcourse.doctor.probe.places import Place
+from rlcourse.doctor.probe.rules.coverage import settle
 from rlcourse.doctor.probe.rules.rule import Rule
 
 MISMATCH, MAX = "sample-mismatch", "max-for-taken-action"
@@ -33,13 +34,13 @@ class Pair(NamedTuple):
 class TakenActions(Rule):
     KINDS: ClassVar = {
         MISMATCH: "too few actions in a loss could be matched to env steps",
-        MAX: "no regression of the values of discrete actions was seen",
+        MAX: "no regression of the value of a discrete action could be followed",
     }
     NEEDS = ("weights", "tape", "rows")
 
     def start(self) -> None:
         self._pairs: dict[tuple[str, Place], dict[Visit, Any]] = defaultdict(dict)
-        self._has_critic = self._warms_up = False
+        self._has_critic = self._warms_up = self._fits_taken = self._fits_tables = False
         self._imitating: set[Place] = set()  # where nothing weighs the actions in the loss
 
     def loss(self, loss: Loss) -> None:
@@ -70,6 +71,11 @@ class TakenActions(Rule):
         env = self.ledger.main
         if env and env.action_width:
             self.say.cannot_apply(MAX, "the actions are continuous")
+        elif env and env.choices:
+            tables = self._fits_tables or self._warms_up or not self._pairs
+            settle(
+                self, MAX, self._fits_taken, "" if tables else "no value is fitted for each action"
+            )
         if not self.ledger.distinct:
             self.say.unseen(MISMATCH, "observations often repeat, so a row does not tell its step")
         for role in LIMITS:
@@ -124,10 +130,11 @@ class TakenActions(Rule):
     def _fitted_values(self, loss: Loss, found: dict[Node, Taken]) -> None:
         for node, prediction, _, _ in loss.regressions[-4:]:
             own = [found[n] for n in (*graph.after_networks(prediction), node) if n in found]
+            self._fits_tables |= any(graph.width(head) > 1 for head in graph.heads(prediction))
             if own and all(taken.greedy for taken in own):
                 self._greedy(loss, own[0].node, own[0].actions)
             elif own or (graph.width(prediction) == loss.choices and found):
-                self.say.fine(MAX)
+                self._fits_taken = True
 
     def _greedy(self, loss: Loss, node: Node, best: np.ndarray) -> None:
         words = "The value that is fitted is the largest in its row, whichever action was taken."
@@ -157,7 +164,7 @@ def _unplayed_draw(loss: Loss) -> Node | None:
 
 
 def _off_the_map(pairs: list[tuple[Any, Any]]) -> float:
-    """The share of pairs that break the best map between the two actions, in the worse direction."""
+    """The share of pairs that break the best map between the actions, in its worse direction."""
     kept = []
     for side in (0, 1):
         most: dict[Any, int] = {}

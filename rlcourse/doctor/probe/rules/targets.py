@@ -35,15 +35,10 @@ class Targets(Rule):
 
     def computed(self, nodes: list[Node]) -> None:
         """Notice soft updates, whether or not their result is kept."""
-        for node in nodes:
-            if node.op in ("add", "lerp", "foreach_lerp") and len(node.parents) == 2:
-                a, b = map(_multiple_of, node.parents)
-                if a and b and a.shape == b.shape:
-                    if a.address == b.address:
-                        self.weights.rewritten(a, node.place)
-                    else:
-                        self._mixed |= {a: node.place, b: node.place}
-                        self._mixes.update((a, b))
+        for node, a, b in graph.blends(nodes):
+            if a.address != b.address:
+                self._mixed |= {a: node.place, b: node.place}
+                self._mixes.update((a, b))
 
     def loss(self, loss: Loss) -> None:
         self._library = in_library()
@@ -176,10 +171,3 @@ class Targets(Rule):
         """Whether its online twin has moved away from it."""
         twins = self.weights.twins(target)
         return any(w.moved and np.abs(w.now - target.now).max() > 1e-4 for w in twins)
-
-
-def _multiple_of(node: Node) -> Weight | None:
-    """The weight that `node` is, apart from a constant factor."""
-    while node.op in ("mul", "data", "detach", "clone") and len(node.parents) == 1:
-        node = node.parents[0]
-    return node.weight
