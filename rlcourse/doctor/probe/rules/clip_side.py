@@ -15,7 +15,6 @@ import torch
 from rlcourse.doctor.probe.observers import graph
 from rlcourse.doctor.probe.observers.loss import Loss
 from rlcourse.doctor.probe.observers.ratios import LIMITS, Ratio, may_hold_ratio, ratios
-from rlcourse.doctor.probe.observers.tape import Node
 from rlcourse.doctor.probe.places import Place
 from rlcourse.doctor.probe.rules.coverage import settle
 from rlcourse.doctor.probe.rules.rule import Rule
@@ -53,7 +52,8 @@ class ClipSide(Rule):
 
     def _judge(self, loss: Loss, ratio: Ratio) -> None:
         low, one, high = (_slopes(loss, ratio, value) for value in (LOW, 1, HIGH))
-        if not np.isfinite([low, one, high]).all():
+        one_each = all(p.value.numel() == len(one) for p, _ in ratio.products)
+        if not (one_each and np.isfinite([low, one, high]).all()):
             self._possible = True
             return
         rises, falls = one < 0, one > 0  # which way the loss moves each row's ratio
@@ -109,16 +109,16 @@ def _slopes(loss: Loss, ratio: Ratio, value: float) -> np.ndarray:
 
 def _follows_advantage(ratio: Ratio, slopes: np.ndarray) -> bool:
     """Whether the loss raises the ratios of positive advantages. If not, its sign may be wrong."""
-    advantage = graph.plain(ratio.products[0][1])
-    while advantage.op == "neg":
-        advantage = graph.plain(advantage.parents[0])
-    numbers = graph.values(advantage).ravel()
-    return numbers.shape == slopes.shape and bool((numbers * slopes <= 0).all())
+    product, advantage = ratio.products[0]
+    numbers = np.broadcast_to(graph.values(advantage), graph.shape(product)).ravel()
+    while (source := graph.plain(advantage)).op == "neg":
+        numbers, advantage = -numbers, source.parents[0]
+    return bool((numbers * slopes <= 0).all())
 
 
 def _place(loss: Loss, ratio: Ratio) -> Place:
     """Where the two terms meet, or else the last of them."""
     product = ratio.products[-1][0]
     after = loss.downstream(product, lambda n: n.op not in LIMITS)
-    choices: list[Node] = [node for node in after if node.op in LIMITS]
+    choices = [node for node in after if node.op in LIMITS]
     return min(choices, key=lambda node: node.order, default=product).place

@@ -69,6 +69,8 @@ class Squashing(Rule):
         if (gains < 0).all():
             words = "The correction has the wrong sign: the log-probability falls"
             self.say.bug(KIND, place, f"{words} as tanh saturates, and should rise.")
+        elif not np.isfinite(gains).all():
+            self.say.bug(KIND, place, "This correction is not a number where tanh(u) is 0.9.")
         elif not np.allclose(gains, gains[0], rtol=0.2, atol=0):
             worst = int(np.abs(gains - gains[0]).argmax())
             self.say.bug(

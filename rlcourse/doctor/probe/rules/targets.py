@@ -22,6 +22,7 @@ from rlcourse.doctor.probe.rules.rule import Rule
 ALIASED, STALE, REVERSED = "target-aliased", "target-stale", "target-update-reversed"
 NO_TARGET = "no network was seen computing a target for another"
 WHOLE_RUN = 200  # a finished run with fewer updates may only be a trial of a longer one
+LONG_WAIT = 2000  # updates. Few periods are longer, and those are for Atari.
 
 
 class Targets(Rule):
@@ -166,6 +167,9 @@ class Targets(Rule):
         elif finished and updates >= WHOLE_RUN and not self._library:
             place = first.used if first.written is NOWHERE else first.written
             self.say.bug(STALE, place, f"{words}, and that was the whole run.")
+        elif updates >= LONG_WAIT:
+            what, others = "the target has not been updated", ["a period longer than the watch"]
+            self.say.symptom(STALE, first.used, what, f"{words}.", others)
         else:
             self.say.unseen(
                 STALE,
