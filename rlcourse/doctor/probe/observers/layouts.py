@@ -65,6 +65,11 @@ class Layouts:
         self._misses: Counter[Shape] = Counter()
         self._next_search: dict[Shape, float] = {}
 
+    @property
+    def scaled(self) -> bool:
+        """Whether pixels were seen to become fractions."""
+        return any(layout.scale[0] > 1 for known in self._known.values() for layout in known)
+
     def keys(self, given: Any, form: Form) -> list[bytes]:
         """For each row of an input, the key of its newest observation, be that known or not."""
         return self.read(given, form, stacks=False)[0]

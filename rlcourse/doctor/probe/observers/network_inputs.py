@@ -18,7 +18,7 @@ from rlcourse.doctor.probe.observers.keys import MAX_WIDTH, keys_of
 from rlcourse.doctor.probe.observers.layouts import Layouts
 from rlcourse.doctor.probe.observers.ledger import Env, Lane, Ledger, Visit
 from rlcourse.doctor.probe.observers.tape import DRAWS, Node
-from rlcourse.doctor.probe.observers.transforms import Transforms
+from rlcourse.doctor.probe.observers.transforms import Call, Transforms
 from rlcourse.doctor.probe.places import NOWHERE, Place, here
 from rlcourse.doctor.probe.torch_internals import off_tape
 
@@ -38,13 +38,6 @@ class Site:
     def __init__(self, stack: tuple[Place, ...]) -> None:
         self.stack, self.place = stack, here()
         self.fresh, self.stale, self.alone = Counter[str](), Counter[str](), Counter[str]()
-
-
-class Call(NamedTuple):
-    """`inputs` are its arguments, and then those of the first modules inside it."""
-
-    site: Site
-    inputs: list[Any]
 
 
 class Reading(NamedTuple):
@@ -68,7 +61,7 @@ class NetworkInputs:
     """
 
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._layouts = ledger, Layouts(ledger)
+        self._ledger, self.layouts = ledger, Layouts(ledger)
         self.transforms = Transforms(ledger)
         self._calls: deque[Call] = deque(maxlen=MAX_CALLS)
         self._readings: list[Reading] | None = None
@@ -91,7 +84,7 @@ class NetworkInputs:
         site = self.sites.get(stack) or Site(stack)
         if len(self.sites) < MAX_SITES:
             self.sites[stack] = site
-        self._calls.append(Call(site, list(arguments)))
+        self._calls.append(Call(site, arguments, list(arguments)))
         self.listening = True
 
     def passed_on(self, given: Tensor) -> None:
@@ -113,7 +106,7 @@ class NetworkInputs:
     def keys(self, given: Any) -> list[bytes]:
         """The ledger's key for each row of an input, or none if it cannot hold observations."""
         form = self._ledger.main and self._ledger.main.form
-        return self._layouts.keys(given, form) if form else []
+        return self.layouts.keys(given, form) if form else []
 
     def visits(self, given: Tensor) -> tuple[list[bytes], list[Visit | None]]:
         """The same, with the env step of each row where it is known."""
@@ -143,7 +136,7 @@ class NetworkInputs:
         for number, lane in enumerate(env.lanes):
             matched = self._match(env, lane, start + number, readings)
             if not matched and lane.visit and lane.previous and not lane.waiting:
-                self.transforms.note(env, lane, start + number, [c.inputs for c in self._calls])
+                self.transforms.note(env, lane, start + number, self._calls)
             if matched and not number and nodes and env.count == self._used:
                 self._note_choosers(env, readings, actions[0], nodes)
             if lane.visit and self._ledger.rounds > 1:
@@ -187,7 +180,7 @@ class NetworkInputs:
         assert env.form
         unknown = None
         for given in call.inputs:
-            rows, frames = self._layouts.read(given, env.form, stacks=True)
+            rows, frames = self.layouts.read(given, env.form, stacks=True)
             if any(map(self._ledger.find, frames)):
                 return Reading(call.site, rows, set(frames))
             unknown = unknown or (Reading(call.site, rows, set()) if rows else None)
@@ -233,7 +226,7 @@ class NetworkInputs:
         found = set()
         for chooser in _choosers(nodes, env, action):
             for source in graph.inputs(chooser):
-                frames = self._layouts.read(source.value, env.form, stacks=True)[1]
+                frames = self.layouts.read(source.value, env.form, stacks=True)[1]
                 if any(map(self._ledger.find, frames)):
                     found.add("fresh" if lane.obs in frames else "stale")
                     break

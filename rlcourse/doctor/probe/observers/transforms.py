@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, deque
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,14 @@ from rlcourse.doctor.probe.observers.layouts import MAX_NUMBERS, Shape
 from rlcourse.doctor.probe.observers.ledger import Env, Lane, Ledger, Visit
 
 KEPT, REMEMBERED = 2000, 20_000
+
+
+class Call(NamedTuple):
+    """`inputs` are its `arguments`, and then those of the first modules inside it."""
+
+    site: Any
+    arguments: tuple[Any, ...]
+    inputs: list[Any]
 
 
 class Transformed(NamedTuple):
@@ -47,10 +56,10 @@ class Transforms:
         self._agreed: Counter[bool] = Counter()
         self._misfit = 0, 1.0  # at which env call it was measured, and its value
 
-    def note(self, env: Env, lane: Lane, row: int, calls: list[list[Any]]) -> None:
+    def note(self, env: Env, lane: Lane, row: int, calls: Sequence[Call]) -> None:
         """The networks have had these inputs, of which `row` is for this lane."""
-        everything = [x for inputs in calls for x in inputs]
-        alike = [x for inputs in calls for x in _as_wide(inputs, env) if _rows(x) > row]
+        everything = [x for call in calls for x in call.arguments]
+        alike = [x for call in calls for x in _as_wide(call.inputs, env) if _rows(x) > row]
         given = alike[-1] if alike else everything[0]
         shape = (env.width,) if alike else _sample_shape(given)
         values = _table(given, shape)
@@ -65,7 +74,7 @@ class Transforms:
         before, now = self._last.get(lane, [b""]), [shown]
         if before[0] == shown and not alike:  # it may be a goal, beside an input that does change
             now += [keys_of(as_array(x, np.float32).reshape(1, -1))[0] for x in everything[1:]]
-        unchanged = before == now and lane.obs != lane.previous
+        unchanged = before == now[: len(before)] and lane.obs != lane.previous
         first, level = lane.age == 0 and bool(lane.ending), not np.ptp(values[row])
         novel = shown not in self._visits
         self.steps.append(
@@ -76,9 +85,7 @@ class Transforms:
         self._visits[shown], self._last[lane] = lane.visit if novel else None, now
         self.count += 1
         if not alike:
-            others = (
-                _table(inputs[0], shape) for inputs in calls[1:] if inputs[0].shape == given.shape
-            )
+            others = (_table(x, shape) for x in everything[1:] if x.shape == given.shape)
             self._agreed[all(x is None or np.array_equal(values, x) for x in others)] += 1
 
     @property

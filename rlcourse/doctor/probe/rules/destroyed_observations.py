@@ -97,7 +97,7 @@ class DestroyedObservations(Rule):
 
     def _compare(self, obs: np.ndarray, shown: np.ndarray, place: Place, where: str) -> None:
         """Both are [S, D], row for row."""
-        varies = np.array([len(np.unique(column)) > len(obs) / 10 for column in obs.T])
+        varies = np.array([len(np.unique(column)) >= 20 for column in obs.T])
         cast = (shown == np.rint(shown)) & (np.abs((shown - obs + 128) % 256 - 128) < 1)
         if cast.all(axis=1).mean() > 0.9 and (obs != np.rint(obs)).any():
             if lost := int(
@@ -116,13 +116,14 @@ class DestroyedObservations(Rule):
         fractions = (
             len(samples) >= ENOUGH and (samples != np.rint(samples)).any(axis=1).mean() > 0.9
         )
+        fractions = fractions or self.network_inputs.layouts.scaled
         as_given = self.network_inputs.raw and self.network_inputs.matched >= 5
         stored = len(self._observed) > 1 or len(self._actions) > 1  # not only unwritten rows
         if fractions and as_given and stored and self._whole == self._count and not self._known:
             self.say.bug(
                 KIND,
                 self._place,
-                f"The env's observations have fractions, and the acting network gets those. In "
+                f"The acting network gets observations with fractions. In "
                 f"the batches they are whole numbers: {self._count:,} rows take "
                 f"{len(self._observed):,} values. So they are stored in an array of integers.",
             )
