@@ -111,7 +111,7 @@ def _environments(folder: Path) -> Iterator[tuple[Path, str]]:
 
 
 def _python_in(home: Path) -> str | None:
-    places = (home / name for name in ("bin/python", "Scripts/python.exe", "python.exe"))
+    places = (str(home / name) for name in ("bin/python", "Scripts/python.exe", "python.exe"))
     return next(filter(None, map(shutil.which, places)), None)
 
 
