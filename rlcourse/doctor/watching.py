@@ -9,6 +9,7 @@ import torch
 from rlcourse._system.errors import UsageError
 from rlcourse.bugs.kinds import NEED_TWINS
 from rlcourse.doctor.diagnosis import Diagnosis
+from rlcourse.doctor.playing_apart import play_apart
 from rlcourse.doctor.probe.hooks import Hooks
 from rlcourse.doctor.probe.watcher import Watcher
 
@@ -24,6 +25,7 @@ def watch() -> Iterator[Diagnosis]:
     """
     report = Diagnosis(summary="Still watching: the report is ready when the block ends.")
     watcher, stopped = Watcher(), "crashed"
+    watcher.pulse.play = play_apart
     try:
         with attached(watcher):
             yield report

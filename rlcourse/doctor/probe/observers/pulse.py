@@ -67,7 +67,7 @@ class Scores:
 
 class Pulse:
     def __init__(self) -> None:
-        self.may_play = lambda env: True
+        self.play = lambda spare, horizon: random_returns(spare.make, horizon)
         self._scores: dict[int, Scores] = {}
         self._spares: dict[Any, Spare | None] = {}
         self._outputs: deque[Any] = deque(maxlen=6)
@@ -126,7 +126,7 @@ class Pulse:
         if kind not in self._spares:
             self._spares[kind] = None
             with contextlib.suppress(Exception):  # pickling runs the user's code
-                self._spares[kind] = Spare(env) if self.may_play(env) else None
+                self._spares[kind] = Spare(env)
         scores = self._scores[id(env)] = Scores(env, self._spares[kind])
         return scores
 
@@ -147,7 +147,7 @@ class Pulse:
                 x for s in envs for x in s.first[: min(part, max(s.episodes - part, 0))]
             ],
             "last_returns": [x for s in envs for x in list(s.last)[-part:]],
-            "random_returns": random_returns(main.spare, horizon)
+            "random_returns": self.play(main.spare, horizon)
             if main.spare and horizon and main.episodes
             else [],
         }

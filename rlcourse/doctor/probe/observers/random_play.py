@@ -7,11 +7,11 @@ import pickle
 import random
 import threading
 import time
+from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-import torch
 
 EPISODES, STEPS, SECONDS = 50, 6000, 0.5  # it stops at the first of these
 MAX_BYTES = 20 << 20
@@ -21,6 +21,7 @@ class Spare(pickle.Pickler):
     """An env as it is now. Raises if it is large, or holds a file, a process or a connection."""
 
     def __init__(self, env: Any) -> None:
+        self.kind = type(env)
         self._file, self._shared, self._root = io.BytesIO(), list[Any](), id(env)
         super().__init__(self._file)
         self.dump(env)
@@ -50,25 +51,24 @@ class _Reader(pickle.Unpickler):
         return self.shared[number]
 
 
-def random_returns(spare: Spare, horizon: int) -> list[float]:
+def random_returns(make: Callable[[], Any], horizon: int) -> list[float]:
     """Of episodes that are cut off after `horizon` steps. Empty if the copy cannot be played."""
     lanes: list[list[float]] = []
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    states = random.getstate(), np.random.get_state()
     # The hooks do not follow another thread, and a slow step cannot hold up the report.
-    player = threading.Thread(target=_play, args=(spare, horizon, lanes), daemon=True)
+    player = threading.Thread(target=_play, args=(make, horizon, lanes), daemon=True)
     player.start()
     player.join(1.5 * SECONDS)
     random.setstate(states[0])
     np.random.set_state(states[1])
-    torch.set_rng_state(states[2])
     whole = min(map(len, lanes), default=0)  # or short episodes would count more often
     return [score for lane in lanes for score in lane[:whole]]
 
 
-def _play(spare: Spare, horizon: int, lanes: list[list[float]]) -> None:
+def _play(make: Callable[[], Any], horizon: int, lanes: list[list[float]]) -> None:
     deadline = time.monotonic() + SECONDS
     try:
-        env = spare.make()
+        env = make()
         vector = hasattr(env, "num_envs")
         lanes += [[] for _ in range(env.num_envs if vector else 1)]
         env.action_space.seed(0)

@@ -104,8 +104,6 @@ def _innocent_causes(loss: Loss, ratio: Ratio) -> list[str]:
     )
     if any(n.op in DRAWS and not n.data and n.clock == loss.clock for n in noise):
         causes.append("noise that is added to the policy on purpose, as in RPO")
-    if any(weight.tensor().is_shared() and weight.tensor().is_cpu for weight in ratio.new.live):
-        causes.append("another process that moves the shared weights")
     # Importance weights have a mean of 1, so many of them do not all lie on one side of it.
     numbers = graph.values(ratio.node)
     one_sided = numbers.size >= ENOUGH and not numbers.min() <= 1 <= numbers.max()
