@@ -92,6 +92,7 @@ def watched(script: Path) -> doctor.Diagnosis:
         mock.patch("sys.argv", [str(script)]),
         contextlib.redirect_stdout(io.StringIO()),
         warnings.catch_warnings(action="ignore"),
+        mock.patch("rlcourse.doctor.watching.play_apart", return_value=[]),  # it decides no verdict
         doctor.watch() as report,
     ):
         runpy.run_path(str(script), run_name="__main__")
@@ -125,7 +126,8 @@ def main() -> None:
         right[kind] += named
         extra += bool(case.kinds and set(report.bugs) - set(case.kinds))
         told = [f"{finding.severity} {finding.kind}" for finding in report.findings]
-        silence = [report.not_checked[kind]] if kind in report.not_checked else []
+        reasons = report.not_checked | report.cannot_apply
+        silence = [reasons[kind]] if kind in reasons else ["fine"] * (kind in report.checked)
         print("ok  " if named else "MISS", case.id, *told, *silence, sep=" | ", file=sys.stderr)
 
     print("| Kind | Named |\n|---|---|")

@@ -16,7 +16,7 @@ from torch.optim import optimizer as optimizers
 import rlcourse
 from benchmarks.doctor import PATIENTS, watched
 from rlcourse import doctor
-from rlcourse.bugs.kinds import ENDINGS
+from rlcourse.bugs.kinds import NEED_TWINS
 from rlcourse.doctor import watching
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.probe import torch_internals
@@ -102,9 +102,10 @@ def test_every_hook_is_removed_also_after_an_error():
 def test_each_kind_gets_one_verdict(device):
     with doctor.watch() as report:
         q_learning(device=device)
-    assert sorted([*report.checked, *report.not_checked]) == sorted(KINDS) and report.ok
+    assert sorted([*report.checked, *report.not_checked, *report.cannot_apply]) == sorted(KINDS)
+    assert report.ok
     assert {"target-stale", "obs-stale", "max-for-taken-action"} <= set(report.checked)
-    assert all("twin runs" in report.not_checked[kind] for kind in ENDINGS)
+    assert all("twin runs" in report.not_checked[kind] for kind in NEED_TWINS)
     with pytest.raises(TypeError, match=r"report\.ok"):
         bool(report)
 
@@ -113,7 +114,7 @@ def test_nothing_is_fine_before_learning_starts():
     with doctor.watch() as report:
         q_learning(steps=39)
     assert report.checked == [] and not report.ok
-    assert "Nothing was checked: learning had not started." in repr(report)
+    assert repr(report).startswith("Nothing was checked: learning had not started.\n")
 
 
 def test_a_target_is_stale_only_if_the_whole_run_never_updates_it(monkeypatch):
