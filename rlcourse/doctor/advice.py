@@ -72,7 +72,8 @@ def _signs(v: Vitals) -> Iterator[str]:
             )
         else:
             yield f"The values reach {number(size)}. Scale the rewards down."
-    if v.entropy and v.max_entropy and v.entropy > 0.99 * v.max_entropy:
+    uniform = v.entropy and v.max_entropy and v.entropy > 0.99 * v.max_entropy
+    if uniform and "entropy" not in v.early:
         yield (
             "The policy is still uniform. If it stays so, lower the entropy bonus or raise the "
             "learning rate."

@@ -23,7 +23,8 @@ class Vitals:
         network_share: Of the last 500 actions, the share that a network chose.
         commonest_share: The share of the commonest one among them, if they are discrete.
         entropy, max_entropy: Of the policy's distribution, and of a uniform one, in nats.
-        values, rewards, inputs: The least and the greatest. Values and inputs are of late batches.
+        values, rewards, inputs: The least and the greatest. Values and inputs are of a few batches.
+        early: Which of entropy, values and inputs were last measured early in the watch.
         tensors, moved, still: How many tensors should learn, how many moved, and which did not.
         change: How far they moved, relative to their first size.
         finite: False if a weight, value, reward or input was NaN or infinite.
@@ -44,6 +45,7 @@ class Vitals:
     values: tuple[float, float] | None = None
     rewards: tuple[float, float] | None = None
     inputs: tuple[float, float] | None = None
+    early: tuple[str, ...] = ()
     tensors: int = 0
     moved: int = 0
     still: str = ""
@@ -55,13 +57,17 @@ class Vitals:
     def lines(self) -> dict[str, str]:
         """The table at the head of a report."""
         scales = {"rewards": self.rewards, "values": self.values, "inputs": self.inputs}
+        spans = (f"{name} {_span(*x)}{self._when(name)}" for name, x in scales.items() if x)
         rows = {
             "Returns": self._returns(),
             "Actions": self._actions(),
-            "Scales": "; ".join(f"{name} {_span(*ends)}" for name, ends in scales.items() if ends),
+            "Scales": "; ".join(spans),
             "Weights": self._weights(),
         }
         return {name: words for name, words in rows.items() if words}
+
+    def _when(self, name: str) -> str:
+        return " early on" * (name in self.early)
 
     def _returns(self) -> str:
         if self.recent_return is None:
@@ -80,7 +86,7 @@ class Vitals:
             parts.append(f"the network chose {self.network_share:.0%}")
         if self.entropy is not None:
             most = f" of at most {self.max_entropy:.2f}" if self.max_entropy else ""
-            parts.append(f"entropy {self.entropy:.2f}{most}")
+            parts.append(f"entropy {self.entropy:.2f}{most}{self._when('entropy')}")
         if self.commonest_share is not None:
             parts.append(f"the commonest made up {self.commonest_share:.0%}")
         return "; ".join(parts)
@@ -116,6 +122,7 @@ def read_vitals(seen: dict[str, Any]) -> Vitals:
         values=_ends(ranges["values"]),
         rewards=_ends(ranges["rewards"]),
         inputs=_ends(ranges["inputs"]),
+        early=tuple(seen.get("early", ())),
         tensors=seen.get("tensors", 0),
         moved=seen.get("moved", 0),
         still=seen.get("still", ""),
@@ -146,7 +153,7 @@ def number(x: float) -> str:
 def _share(seen: dict[str, Any]) -> float | None:
     """A policy that draws chose every action that it was asked for. A greedy one may not."""
     asked, choices = seen.get("asked"), seen.get("choices", 0)
-    if seen.get("draws") or not asked or choices < 2:
+    if "entropy" in seen or not asked or choices < 2:
         return asked
     if "greedy" not in seen:
         return None

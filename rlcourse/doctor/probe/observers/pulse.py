@@ -69,6 +69,7 @@ class Pulse:
     def __init__(self) -> None:
         self.play = lambda spare, horizon: random_returns(spare.make, horizon)
         self._scores: dict[int, Scores] = {}
+        self._outer: set[type] = set()  # classes of wrappers, and of lists of envs
         self._spares: dict[Any, Spare | None] = {}
         self._outputs: deque[Any] = deque(maxlen=6)
         self._served: set[Env] = set()
@@ -115,10 +116,13 @@ class Pulse:
 
     def _of(self, env: Any) -> Scores | None:
         """The scores of `env`, if no other env lies inside it."""
+        if type(env) in self._outer:
+            return None
         scores = self._scores.get(id(env))
         if scores and scores.env() is env:
             return scores
         if env.unwrapped is not env or isinstance(vars(env).get("envs"), list):
+            self._outer.add(type(env))
             return None
         if len(self._scores) >= MAX_ENVS:
             del self._scores[min(self._scores, key=lambda key: self._scores[key].steps)]

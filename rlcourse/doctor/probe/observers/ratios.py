@@ -11,6 +11,7 @@ from rlcourse.doctor.probe.observers.loss import Loss
 from rlcourse.doctor.probe.observers.tape import Node
 
 LIMITS = {"clamp", "clamp_min", "clamp_max", "min", "max", "where"}
+_KEEPS_RATIO = RESHAPES | {"clamp", "sum", "mean", "neg", "mul", "stack", "cat", "getitem"}
 _OF_PROBABILITY = {"softmax", "log_softmax", "logsumexp", "log", "sigmoid", "cross_entropy"}
 
 
@@ -69,7 +70,7 @@ def _compares(node: Node) -> bool:
     """Whether it sets a probability against as many other numbers."""
     if node.density or not _of_probability(node):
         return False
-    near = graph.walk([node], lambda n: n is node or n.op not in _OF_PROBABILITY)
+    near = graph.walk([node], lambda n: n is node or n.op in _KEEPS_RATIO)
     return any(
         n.op in ("sub", "add", "div")
         and len(n.parents) == 2

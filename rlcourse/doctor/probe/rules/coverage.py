@@ -23,5 +23,7 @@ def _unseen(weights: Weights) -> str:
         return "no loss could be followed back to a network"
     if waiting := [w for w in weights.all if w.optimizer and w.network and not w.steps]:
         return f"the optimizer of {listed(waiting)} had not taken a step"
-    unseen = [w for w in weights.all if w.graded and not (w.in_loss or w.handed_over)]
+    # A copy with no optimizer of its own, as in A3C, computes the gradient for another.
+    copies = {w.shape for w in weights.all if w.in_loss and not w.optimizer}
+    unseen = [w for w in weights.all if w.graded and not (w.in_loss or w.shape in copies)]
     return f"the loss that trains {listed(unseen)} was not seen" if unseen else ""

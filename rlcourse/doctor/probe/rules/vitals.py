@@ -9,7 +9,7 @@ import numpy as np
 
 from rlcourse.doctor.probe.observers import graph
 from rlcourse.doctor.probe.observers.ledger import Env
-from rlcourse.doctor.probe.observers.loss import Loss
+from rlcourse.doctor.probe.observers.loss import DISTANCES, Loss
 from rlcourse.doctor.probe.observers.tape import Node
 from rlcourse.doctor.probe.observers.weights import listed
 from rlcourse.doctor.probe.rules.rule import Rule
@@ -21,28 +21,33 @@ class Vitals(Rule):
     KINDS: ClassVar[dict[str, str]] = {}
 
     def start(self) -> None:
-        self._entropies: deque[tuple[int, float]] = deque(maxlen=64)  # each with its env call
-        self._ranges = {name: deque[tuple[float, float]](maxlen=8) for name in ("values", "inputs")}
+        # Of each, the latest measurements with the env call at which they were made.
+        self._seen: dict[str, deque[tuple[int, list[float]]]] = {
+            name: deque(maxlen=32) for name in ("entropy", "values", "inputs")
+        }
 
     def acted(self, nodes: list[Node], env: Env, actions: list[Any]) -> None:
         entropy = _categorical(nodes, env) if env.choices else _gaussian(nodes, env)
         if entropy is not None:
-            self._entropies.append((self.ledger.calls, entropy))
+            self._seen["entropy"].append((self.ledger.calls, [entropy]))
 
     def loss(self, loss: Loss) -> None:
-        predictions = [r.prediction for r in loss.regressions if r.reward is not r.target]
-        self._note("values", predictions)
+        fitted = (r for r in loss.regressions if r.node.op == "sub" or r.node.op in DISTANCES)
+        self._note("values", [regression.prediction for regression in fitted])
         layers = [node for node in loss.live if graph.is_layer(node)]
-        self._note("inputs", [p for n in layers[-8:] for p in n.parents if not p.data])
+        given = [parent for layer in layers[-8:] for parent in layer.parents if not parent.data]
+        self._note("inputs", [node for node in given if node.value.is_floating_point()])
 
     def conclude(self, finished: bool) -> None:
         vitals = self.say.vitals
-        vitals["draws"] = bool(self._entropies)
-        if late := [entropy for call, entropy in self._entropies if call > 0.4 * self.ledger.calls]:
-            vitals["entropy"] = float(np.mean(late))
-        for name, ranges in self._ranges.items():
-            if ranges:
-                vitals[name] = [float(np.min(ranges)), float(np.max(ranges))]
+        vitals["early"] = []
+        for name, seen in self._seen.items():
+            if seen:
+                latest = seen[-1][0]
+                numbers = np.concatenate([x for call, x in seen if call >= 0.8 * latest])
+                ends = [float(numbers.min()), float(numbers.max())]
+                vitals[name] = float(numbers.mean()) if name == "entropy" else ends
+                vitals["early"] += [name] * (latest < 0.4 * self.ledger.calls)
         if learning := [w for w in self.weights.all if w.optimizer or w.received]:
             still = [w for w in learning if not w.moved]
             first, now = np.array([[w.first, w.now] for w in learning], float).swapaxes(0, 1)
@@ -56,9 +61,9 @@ class Vitals(Rule):
             }
 
     def _note(self, name: str, nodes: list[Node]) -> None:
-        if numbers := [node.value.detach().float() for node in nodes if node.value.numel()]:
-            ends = np.array([[float(x.min()), float(x.max())] for x in numbers])
-            self._ranges[name].append((ends.min(), ends.max()))
+        if tensors := [node.value.detach() for node in nodes if node.value.numel()]:
+            ends = [float(end) for tensor in tensors for end in (tensor.min(), tensor.max())]
+            self._seen[name].append((self.ledger.calls, ends))
 
 
 def _categorical(nodes: list[Node], env: Env) -> float | None:
