@@ -67,8 +67,9 @@ class Scores:
 
 class Pulse:
     def __init__(self) -> None:
-        self.may_play = lambda env: True
+        self.play = lambda spare, horizon: random_returns(spare.make, horizon)
         self._scores: dict[int, Scores] = {}
+        self._outer: set[type] = set()  # classes of wrappers, and of lists of envs
         self._spares: dict[Any, Spare | None] = {}
         self._outputs: deque[Any] = deque(maxlen=6)
         self._served: set[Env] = set()
@@ -115,10 +116,13 @@ class Pulse:
 
     def _of(self, env: Any) -> Scores | None:
         """The scores of `env`, if no other env lies inside it."""
+        if type(env) in self._outer:
+            return None
         scores = self._scores.get(id(env))
         if scores and scores.env() is env:
             return scores
         if env.unwrapped is not env or isinstance(vars(env).get("envs"), list):
+            self._outer.add(type(env))
             return None
         if len(self._scores) >= MAX_ENVS:
             del self._scores[min(self._scores, key=lambda key: self._scores[key].steps)]
@@ -126,7 +130,7 @@ class Pulse:
         if kind not in self._spares:
             self._spares[kind] = None
             with contextlib.suppress(Exception):  # pickling runs the user's code
-                self._spares[kind] = Spare(env) if self.may_play(env) else None
+                self._spares[kind] = Spare(env)
         scores = self._scores[id(env)] = Scores(env, self._spares[kind])
         return scores
 
@@ -147,7 +151,7 @@ class Pulse:
                 x for s in envs for x in s.first[: min(part, max(s.episodes - part, 0))]
             ],
             "last_returns": [x for s in envs for x in list(s.last)[-part:]],
-            "random_returns": random_returns(main.spare, horizon)
+            "random_returns": self.play(main.spare, horizon)
             if main.spare and horizon and main.episodes
             else [],
         }
