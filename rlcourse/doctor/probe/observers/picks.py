@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlcourse.doctor.probe.observers import graph
+from rlcourse.doctor.probe.observers.ledger import Visit
 from rlcourse.doctor.probe.observers.loss import DISTANCES, Loss
 from rlcourse.doctor.probe.observers.tape import Node
 
@@ -31,6 +32,20 @@ class Taken(NamedTuple):
 
 def taken(loss: Loss) -> list[Taken]:
     return list(_discrete(loss) if loss.choices else _continuous(loss))
+
+
+def steps(pick: Taken, loss: Loss) -> list[Visit | None]:
+    """The env step of each of its actions, or none if the rows cannot be lined up."""
+    rows = loss.rows(pick.node)
+    if rows is None or len(rows.visits) == len(pick.actions):
+        return rows.visits if rows else []
+    # A loop takes one row after another, as q[i][a] or q[i, a].
+    for node in (pick.node, *pick.node.parents[:1]) if len(pick.actions) == 1 else ():
+        if node.op == "getitem" and graph.shape(node.parents[0])[:-1] == [len(rows.visits)]:
+            row = node.args[1][0] if isinstance(node.args[1], tuple) else node.args[1]
+            if isinstance(row, (int, np.integer)):
+                return [rows.visits[row]]
+    return []
 
 
 def is_log_probability(pick: Taken, loss: Loss) -> bool:
@@ -92,7 +107,7 @@ def _pick(node: Node, loss: Loss) -> tuple[np.ndarray, bool] | None:
     if len(node.parents) == 1:  # a single row, indexed by a Python number
         index = node.args[1] if node.op == "getitem" else None
         index = index[-1] if isinstance(index, tuple) else index
-        single = rows == node.value.numel() == 1 and isinstance(index, (int, np.integer))
+        single = node.value.numel() == 1 and isinstance(index, (int, np.integer))
         return (np.array([index]), False) if single else None
     index = [p for p in node.parents if p is not table][-1]
     columns = graph.values(index).ravel()

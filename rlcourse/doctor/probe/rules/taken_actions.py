@@ -48,18 +48,14 @@ class TakenActions(Rule):
         found = picks.taken(loss)
         if loss.choices:
             self._fitted_values(loss, {taken.node: taken for taken in found})
-        for role, node, actions, _ in [taken for taken in found if not taken.greedy][:MAX_NODES]:
-            if role == "discrete" and len(actions) > 1 and picks.is_bare(node, loss):
-                self._imitating.add(node.place)
-            self._warms_up |= not picks.is_log_probability(Taken(role, node, actions), loss)
-            rows = loss.rows(node)
-            if rows and len(rows.visits) == len(actions):
-                pairs = self._pairs[role, node.place]
-                for visit, action in zip(rows.visits, actions.tolist()):
-                    known = (
-                        visit and visit.action is not None and not (visit.repeated or visit.final)
-                    )
-                    if visit and known and len(pairs) < KEPT * (1 + visit.chosen):
+        for pick in [taken for taken in found if not taken.greedy][:MAX_NODES]:
+            if pick.role == "discrete" and len(pick.actions) > 1 and picks.is_bare(pick.node, loss):
+                self._imitating.add(pick.node.place)
+            self._warms_up |= not picks.is_log_probability(pick, loss)
+            for visit, action in zip(picks.steps(pick, loss), pick.actions.tolist()):
+                if visit and visit.action is not None and not (visit.repeated or visit.final):
+                    pairs = self._pairs[pick.role, pick.node.place]
+                    if len(pairs) < KEPT * (1 + visit.chosen):
                         pairs[visit] = action
         if not loss.proposals and (draw := _unplayed_draw(loss)):
             words = "The loss weighs the log-probability of an action that is drawn here, after the"
@@ -89,7 +85,10 @@ class TakenActions(Rule):
             # Random actions of a warm-up may well be stored rightly, and the network's not.
             chosen = {at: [p for p in pairs if p.visit.chosen] for at, pairs in sites.items()}
             agree = self._agree(role, sites), self._agree(role, chosen)
-            if agree[self._warms_up] and False not in agree:
+            played = {str(pair.visit.action) for pairs in sites.values() for pair in pairs}
+            if agree[0] and len(played) == 1:
+                self.say.unseen(MISMATCH, "all the steps in its batches had the same action")
+            elif agree[self._warms_up] and False not in agree:
                 self.say.fine(MISMATCH)
             elif agree == (True, None):
                 why = "too few of the actions in its batches were chosen after the warm-up"
@@ -105,8 +104,7 @@ class TakenActions(Rule):
         place = min(off, key=off.__getitem__)  # other places may compare with something else
         pairs = sites[place]
         if off[place] <= max(LIMITS[role], 4 / len(pairs)):
-            varied = any(p.visit.action != pairs[0].visit.action for p in pairs)
-            return True if varied and off[place] <= LIMITS[role] / 2 else None
+            return True if off[place] <= LIMITS[role] / 2 else None
         earlier = [(p.own, p.visit.arrived_by) for p in pairs if p.visit.arrived_by is not None]
         if len(earlier) > 15 and measure(earlier) < off[place] / 5:
             overwritten = self.ledger.overwritten
