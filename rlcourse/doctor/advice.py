@@ -15,6 +15,10 @@ _AGAINST_FIRST = {
     "worse": "The agent's returns have FALLEN.",
     "same": "The agent's returns have not risen so far.",
 }
+_WORSE = {
+    False: "check the signs of the reward and the loss, and try a tenth of the learning rate.",
+    True: "try a tenth of the learning rate, and check any reward that the script makes itself.",
+}
 
 
 def progress(vitals: Vitals) -> str:
@@ -27,14 +31,14 @@ def progress(vitals: Vitals) -> str:
     return "Too few episodes were seen to tell whether the agent learns."
 
 
-def next_steps(vitals: Vitals) -> list[str]:
-    """Leads, the likeliest first. None of them is proof."""
+def next_steps(vitals: Vitals, follows_reward: bool) -> list[str]:
+    """Leads, the likeliest first. `follows_reward` says that a twin learned a rigged reward."""
     if vitals.finite and (vitals.against_random or vitals.against_first) == "better":
         return [
             "It is learning. If it ends too low, the cause lies in the settings, or comes later "
             "than this watch. Compare several seeds with a reference: `rlcourse compare`."
         ]
-    return [*list(_signs(vitals))[: MOST - 1], _in_general(vitals)]
+    return [*list(_signs(vitals))[: MOST - 1], _in_general(vitals, follows_reward)]
 
 
 def _signs(v: Vitals) -> Iterator[str]:
@@ -80,17 +84,19 @@ def _signs(v: Vitals) -> Iterator[str]:
         )
 
 
-def _in_general(v: Vitals) -> str:
-    rigged = v.rigged_share is not None and v.rigged_chance is not None
-    if rigged and (v.rigged_share or 0) > (1 + (v.rigged_chance or 0)) / 2:
+def _in_general(v: Vitals, follows_reward: bool) -> str:
+    worse = (v.against_random or v.against_first) == "worse"
+    if worse and v.entropy is None:
+        return (
+            "A greedy policy often starts out badly, so see whether it stays so in a longer run. "
+            f"If it does, {_WORSE[follows_reward]}"
+        )
+    if worse:
+        return _WORSE[follows_reward].capitalize()
+    if follows_reward:
         return (
             "It did learn a rigged reward that pays at once, so the update works. Look at what a "
             "longer task needs: more steps, gamma, exploration, and the reward itself."
-        )
-    if (v.against_random or v.against_first) == "worse":
-        return (
-            "Check the signs of the reward and the loss, and try a tenth of the learning rate. A "
-            "greedy or deterministic policy may also just start out badly, so see if it stays so."
         )
     return (
         "It may only need longer. If a whole run does not learn either, train it on a task of one "

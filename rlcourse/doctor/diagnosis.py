@@ -90,7 +90,11 @@ class Diagnosis:
             return []
         if self.blind:
             return [_STARTS_LATE if self.stopped == "time" else _NOT_SEEN]
-        return advice.next_steps(self.vitals) if self.checked else []
+        return (
+            advice.next_steps(self.vitals, "objective-flipped" in self.checked)
+            if self.checked
+            else []
+        )
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from rlcourse.course.syllabus import find_lesson
 from rlcourse.doctor.catalogue import KINDS
-from rlcourse.doctor.probe.verdicts import NOT_LEARNING, Verdicts, distorted_by
+from rlcourse.doctor.probe.verdicts import Verdicts, distorted_by
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def ranked(say: Verdicts) -> Ranked:
         elif kind in causes:
             result.not_checked[kind] = distorted_by(causes[kind])
         else:
-            why = say.blind or say.gaps.get(kind) or say.reasons.get(kind, NOT_LEARNING)
+            why = say.blind or say.gaps.get(kind) or say.reasons.get(kind, "its check did not run")
             result.not_checked[kind] = why
     result.findings.sort(key=lambda finding: finding.severity)
     return result

@@ -28,8 +28,6 @@ class Vitals:
         tensors, moved, still: How many tensors should learn, how many moved, and which did not.
         change: How far they moved, relative to their first size.
         finite: False if a weight, value, reward or input was NaN or infinite.
-        rigged_share, rigged_chance: How often a twin took the one action that its reward paid
-            for, and how often chance would.
     """
 
     episodes: int = 0
@@ -51,8 +49,6 @@ class Vitals:
     still: str = ""
     change: float | None = None
     finite: bool = True
-    rigged_share: float | None = None
-    rigged_chance: float | None = None
 
     def lines(self) -> dict[str, str]:
         """The table at the head of a report."""
@@ -128,8 +124,6 @@ def read_vitals(seen: dict[str, Any]) -> Vitals:
         still=seen.get("still", ""),
         change=_finite(seen.get("change")),
         finite=all(map(math.isfinite, numbers)),
-        rigged_share=seen.get("rigged_share"),
-        rigged_chance=seen.get("rigged_chance"),
     )
 
 

@@ -6,12 +6,12 @@ import pytest
 
 from benchmarks.doctor import PATIENTS, cases, library_cases, watched
 from rlcourse import doctor
-from rlcourse.bugs.kinds import ENDINGS
+from rlcourse.bugs.kinds import ENDINGS, NEED_TWINS
 from rlcourse.clinic.catalogue import families
 from rlcourse.doctor.catalogue import KINDS
 
 CASES = cases(PATIENTS)
-NEED_TWINS = [case for case in CASES if set(case.kinds[:1]) & set(ENDINGS)]
+FOR_TWINS = [case for case in CASES if set(case.kinds[:1]) & set(NEED_TWINS)]
 # Two draws that are only added give an unbiased estimate, so that is a note.
 ONLY_NOTES = {"soft-two-draws", "sac-v-second-draw"}
 # It loses the gradient of one loss to that of another line, which may be meant.
@@ -22,6 +22,7 @@ TWINNED = {
     *("reinforce-returns-over-batch", "flat-ppo-bootstraps-from-reset", "flat-ppo-timeout-dropped"),
     *("gaussian-ppo-value-unmasked", "numpy-ppo-over-masks-value", "c51-either-flag"),
     "trpo-zero-tail",
+    *("vector-dqn-epsilon-grows", "reinforce-minus-lost", "reinforce-returns-not-turned-back"),
 }
 RIGHT_ENDINGS = {
     "vector_dqn": ENDINGS,
@@ -58,13 +59,13 @@ def assert_named(report, case, script):
         assert report.ok, report
 
 
-@each([case for case in [*CASES, *library_cases()] if case not in NEED_TWINS])
+@each([case for case in [*CASES, *library_cases()] if case not in FOR_TWINS])
 def test_a_watch_names_the_bug_or_none(case, tmp_path):
     script = saved(case, tmp_path)
     assert_named(watched(script), case, script)
 
 
-@each([case for case in NEED_TWINS if case.id in TWINNED])
+@each([case for case in FOR_TWINS if case.id in TWINNED])
 def test_twins_name_the_bug(case, tmp_path):
     script = saved(case, tmp_path).resolve()
     assert_named(doctor.examine(script, seconds=600, yes=True), case, script)
@@ -79,7 +80,7 @@ def test_twins_clear_right_code(case, tmp_path):
 
 def test_every_kind_is_planted_twice_and_has_a_page():
     planted = [case.kinds[0] for case in CASES if case.kinds]
-    assert {case.id for case in NEED_TWINS} >= TWINNED
+    assert {case.id for case in FOR_TWINS} >= TWINNED
     assert [kind for kind in KINDS if planted.count(kind) < 2] == []
     pages = PATIENTS.parents[2] / "docs" / "bugs"
     assert {page.stem for page in pages.glob("*.md")} == set(KINDS)

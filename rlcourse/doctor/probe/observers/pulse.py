@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections import Counter, deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -14,7 +14,16 @@ from rlcourse.doctor.probe.observers.ledger import Env
 from rlcourse.doctor.probe.observers.random_play import Spare, random_returns
 
 KEPT, FIRST, RECENT_STEPS = 100, 30, 500
-MAX_ENVS, NO_LIMIT = 64, 1000
+MAX_ENVS, MAX_ROWS, NO_LIMIT = 64, 4096, 10**9
+
+
+class _Step(NamedTuple):
+    """Whether a network was called for it, what it gave [B, A], and the first lane's action."""
+
+    asked: bool
+    table: Tensor | None
+    row: int
+    action: Any
 
 
 class Scores:
@@ -73,8 +82,7 @@ class Pulse:
         self._spares: dict[Any, Spare | None] = {}
         self._outputs: deque[Any] = deque(maxlen=6)
         self._served: set[Env] = set()
-        # For each env: the networks' last outputs before each step, and the first lane's action.
-        self._steps: dict[Env, deque[tuple[list[Tensor] | None, Any]]] = {}
+        self._steps: dict[Env, deque[_Step]] = {}
         self._calls = Counter[Env]()
 
     def answered(self, output: Any) -> None:
@@ -91,15 +99,14 @@ class Pulse:
     def acting(self, env: Env, actions: list[Any]) -> None:
         if env not in self._steps and len(self._steps) >= MAX_ENVS:
             return
-        tables = None
-        if self._outputs and env not in self._served:
-            size = env.count * env.choices
-            tables = [
-                x.detach() for x in self._outputs if isinstance(x, Tensor) and x.numel() == size
-            ]
+        asked = bool(self._outputs) and env not in self._served
+        # One call may serve several envs, which are then stepped in turn.
+        row = sum(served.count for served in self._served)
+        table = self._table(env, row) if asked and env.choices else None
         self._served.add(env)
         self._calls[env] += 1
-        self._steps.setdefault(env, deque(maxlen=RECENT_STEPS)).append((tables, actions[0]))
+        step = _Step(asked, table, row, actions[0])
+        self._steps.setdefault(env, deque(maxlen=RECENT_STEPS)).append(step)
 
     def restarted(self, env: Any) -> None:
         if scores := self._of(env):
@@ -156,20 +163,29 @@ class Pulse:
             else [],
         }
 
+    def _table(self, env: Env, row: int) -> Tensor | None:
+        """The smallest output that has a number for each action, and a row for `env`."""
+        tables = [
+            x for x in self._outputs if isinstance(x, Tensor) and x.shape[-1:] == (env.choices,)
+        ]
+        tables = [x for x in reversed(tables) if row < x.numel() // env.choices <= MAX_ROWS]
+        return min(tables, key=Tensor.numel).detach() if tables else None
+
     def _choices(self) -> dict[str, Any]:
         if not self._calls:
             return {}
         env = self._calls.most_common(1)[0][0]
         steps = list(self._steps[env])
-        found = {
-            "recent_steps": len(steps),
-            "asked": np.mean([t is not None for t, _ in steps]).item(),
-        }
-        if env.choices and None not in (actions := [action for _, action in steps]):
-            counts = np.array(list(Counter(actions).values()))
-            found |= {"choices": env.choices, "commonest": float(counts.max() / len(steps))}
-            asked = [(tables, action) for tables, action in steps if tables]
-            if len(asked) > 0.9 * found["asked"] * len(steps):
-                best = [int(t[-1].reshape(env.count, -1)[0].argmax()) == a for t, a in asked]
-                found["greedy"] = np.mean(best).item()
+        asked = sum(step.asked for step in steps)
+        found = {"asked": asked / len(steps)}
+        if env.choices and not any(step.action is None for step in steps):
+            counts = Counter(int(step.action) for step in steps)
+            found |= {"choices": env.choices, "commonest": max(counts.values()) / len(steps)}
+            best = [
+                int(table.reshape(-1, env.choices)[row].argmax()) == int(action)
+                for _, table, row, action in steps
+                if table is not None
+            ]
+            if len(best) > 0.9 * asked:
+                found["greedy"] = sum(best) / len(best)
         return found

@@ -45,9 +45,13 @@ class Logits(Rule):
             sums_to_one = np.allclose(rows.sum(axis=-1), 1, rtol=0, atol=1e-5) and rows.min() >= 0
             if sums_to_one and not graph.is_layer(graph.plain(given)):
                 count, source = graph.width(given), graph.plain(given)
+                apart = source.place[0] == node.place[0] and source.place != node.place
+                made = (
+                    f"{source.op} at line {source.place[1]}" if apart else f"an earlier {source.op}"
+                )
                 self._suspects.add(
                     node,
                     f"The logits here are positive, and each row sums to 1: they were made by "
-                    f"{source.op}, at line {source.place[1]}. Of {count} actions, none can get a "
-                    f"probability above {np.e / (np.e + count - 1):.2f}.",
+                    f"{made}. Of {count} actions, none can get a probability "
+                    f"above {np.e / (np.e + count - 1):.2f}.",
                 )
