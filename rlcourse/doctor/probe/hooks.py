@@ -39,6 +39,7 @@ class Hooks:
         self._thread: int | None = threading.get_ident()
         self._busy = False  # inside a call that has been reported, or in the doctor's own work
         self._in_network = False
+        self._entered: set[int] = set()  # envs in mid-call, which may call their own methods
         self._steps: list[Any] = []  # an optimizer's step may call another's
         self._handles: list[Any] = []
 
@@ -92,11 +93,11 @@ class Hooks:
             self._busy = self._in_network = False
 
     def step(self, original: Original, env: Any, *args: Any, **kwargs: Any) -> Any:
-        if not self._ours():
+        if not self._ours() or id(env) in self._entered:
             return original(env, *args, **kwargs)
         action = next(iter((*args, *kwargs.values())), None)
         seen = None if self._busy else self._report(self.watcher.acting, env, action)
-        result = self._inside(original, env, *args, **kwargs)
+        result = self._in_env(original, env, *args, **kwargs)
         self._report(self.watcher.layer_stepped, env, result)
         return self.stepped(seen[0], seen[1], result) if seen else result
 
@@ -105,9 +106,9 @@ class Hooks:
         return result
 
     def _reset(self, original: Original, env: Any, *args: Any, **kwargs: Any) -> Any:
-        if not self._ours():
+        if not self._ours() or id(env) in self._entered:
             return original(env, *args, **kwargs)
-        result = self._inside(original, env, *args, **kwargs)
+        result = self._in_env(original, env, *args, **kwargs)
         self._report(self.watcher.layer_reset, env)
         if not self._busy:
             self._report(self.watcher.reset, env, args, kwargs, result)
@@ -175,6 +176,13 @@ class Hooks:
             return original(*args, **kwargs)
         finally:
             self._busy = was
+
+    def _in_env(self, original: Original, env: Any, *args: Any, **kwargs: Any) -> Any:
+        self._entered.add(id(env))
+        try:
+            return self._inside(original, env, *args, **kwargs)
+        finally:
+            self._entered.discard(id(env))
 
     def _report(self, event: Callable[..., Any], *details: Any) -> Any:
         """Tell the watcher. What it computes stays off the tape."""

@@ -203,9 +203,11 @@ class Watcher:
             say.merge(rule.say)
         for rule in self.all_rules:
             for kind, why in rule.KINDS.items():
-                say.unseen(kind, why if self.ledger.steps or "rows" not in rule.NEEDS else NO_ENV)
-        if not (self.losses or self.weights.updates):
-            say.blind = NOT_LEARNING if self.ledger.steps else NO_ENV
+                say.unseen(kind, why)
+        if not self.ledger.steps:
+            say.blind = NO_ENV
+        elif not (self.losses or self.weights.updates):
+            say.blind = NOT_LEARNING
         say.vitals |= self._observe("pulse", self.pulse.vitals) or {}
         return say
 
