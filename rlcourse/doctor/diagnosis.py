@@ -74,10 +74,11 @@ class Diagnosis:
         """The report's first line: what was found, and whether the agent learns."""
         parts = ["The script crashed."] if self.crash is not None else []
         if self.blind:
-            parts.append(f"{'Little' if self.findings else 'Nothing'} was checked: {self.blind}.")
+            some = "Only a part was" if self.checked or self.findings else "Nothing was"
+            parts.append(f"{some} checked: {self.blind}.")
         if self.bugs:
             parts.append(f"{counted(len(self.bugs), 'bug')} found.")
-        elif self.checked:
+        elif self.checked and not self.blind:
             parts.append("No bug found before that." if parts else "No bug found.")
         if not self.blind and (self.checked or self.findings):
             parts.append(advice.progress(self.vitals))
@@ -127,7 +128,7 @@ class Diagnosis:
         ]
         if self.checked:
             parts.append(_wrapped(f"Checked and fine: {', '.join(self.checked)}."))
-        if not self.blind:
+        if self.checked or not self.blind:
             parts.append(_listed("Not checked:", _by_reason(self.not_checked)))
         if self.cannot_apply:
             parts.append(_wrapped(f"Cannot apply to this script: {', '.join(self.cannot_apply)}."))

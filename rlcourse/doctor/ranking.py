@@ -68,7 +68,7 @@ def ranked(say: Verdicts) -> Ranked:
 
 
 def _ruled_out(say: Verdicts, kind: str) -> bool:
-    in_doubt = say.blind or kind in say.found or kind in say.gaps
+    in_doubt = (say.blind and not say.trained) or kind in say.found or kind in say.gaps
     return not in_doubt and (kind in say.passed or kind in say.absent)
 
 

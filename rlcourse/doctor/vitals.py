@@ -92,7 +92,7 @@ class Vitals:
             return ""
         words = f"{self.moved} of {counted(self.tensors, 'tensor')} moved"
         if self.change:
-            words += f", by {number(100 * self.change)}% of their size"
+            words += f", by about {number(100 * self.change)}% of their size"
         return f"{words}; not {self.still}" if self.still and self.moved else words
 
 

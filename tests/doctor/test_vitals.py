@@ -60,7 +60,7 @@ def watched(env, **settings):
 
 
 def test_an_agent_worse_than_random_gets_another_headline():
-    good, bad, idle = watched(coin()), watched(coin(), sign=-1), watched(coin(), rate=1e-7)
+    good, bad, idle = watched(coin()), watched(coin(), sign=-1), watched(coin(), rate=1e-8)
     assert [r.vitals.against_random for r in (good, bad, idle)] == ["better", "worse", "same"]
     assert len({repr(report).splitlines()[0] for report in (good, bad, idle)}) == 3
     assert good.vitals.random_return == pytest.approx(5, abs=1) and good.vitals.episodes == 40
@@ -98,7 +98,7 @@ def test_returns_are_the_envs_own_inside_a_normaliser():
 def test_an_env_that_cannot_be_copied_is_compared_with_its_first_episodes():
     env = coin()
     env.unwrapped.lock = threading.Lock()
-    report = watched(env, rate=0.01)
+    report = watched(env, rate=0.005, steps=800)
     assert report.vitals.random_return is None and "have risen" in report.headline
 
 
@@ -144,3 +144,15 @@ def test_a_symptom_is_a_bug_once_its_other_causes_are_ruled_out():
     assert told() == told(cleared, partial) == [("obs-stale", "note", ("obs-destroyed",))]
     assert told(cleared) == [("obs-stale", "bug", ())]
     assert told(proven, cleared) == [("obs-destroyed", "bug", ())]
+
+
+def test_training_with_no_env_is_said_first_and_its_loss_is_still_checked():
+    with doctor.watch() as report:
+        net = nn.Linear(3, 1)
+        optimizer = torch.optim.SGD(net.parameters(), 0.1)
+        for _ in range(12):
+            optimizer.zero_grad()
+            (net(torch.randn(8, 3)) - torch.randn(8, 1)).square().mean().backward()
+            optimizer.step()
+    assert repr(report).startswith("Only a part was checked: no env") and report.next_steps
+    assert "broadcast-loss" in report.checked and "no env" in report.not_checked["obs-stale"]

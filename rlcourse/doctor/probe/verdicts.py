@@ -39,7 +39,8 @@ class Verdicts:
         passed: The kinds that are fine.
         absent: Why a kind cannot apply to this script.
         reasons: Why a kind was not checked.
-        blind: If no env or no training was seen, the words for that. Only `found` counts then.
+        blind: If no env or no training was seen, the words for that.
+        trained: Whether a loss was followed. Without one, a blind watch clears no kind.
         vitals: Measurements for the head of the report.
     """
 
@@ -49,6 +50,7 @@ class Verdicts:
     absent: dict[str, str] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
     blind: str = ""
+    trained: bool = False
     vitals: dict[str, Any] = field(default_factory=dict)
 
     def bug(self, kind: str, place: Place, evidence: str) -> None:
@@ -96,6 +98,7 @@ class Verdicts:
         mine, theirs = self.reasons, other.reasons
         self.reasons = mine | theirs if self.blind else theirs | mine
         self.blind = other.blind and self.blind
+        self.trained = other.trained or self.trained
         self.vitals = other.vitals | self.vitals
 
     def hidden(self) -> dict[str, str]:

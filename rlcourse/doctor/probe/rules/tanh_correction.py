@@ -59,7 +59,7 @@ class Squashing(Rule):
                 "that of u alone. So the entropy bonus pays for pushing tanh into saturation.",
             )
             return
-        if not (u.grad and slopes[0].grad) or loss.regressions or self._checked:
+        if not (u.grad and slopes[0].grad) or self._checked:
             return
         # The slope of -log(1 - tanh(u)^2) is 2 tanh(u), so these should be one positive number.
         gains = np.array([_slope(loss, u, value, slopes, squares) / np.tanh(value) for value in AT])

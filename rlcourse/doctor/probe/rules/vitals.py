@@ -15,6 +15,7 @@ from rlcourse.doctor.probe.observers.weights import listed
 from rlcourse.doctor.probe.rules.rule import Rule
 
 NORMALS = {"normal", "randn", "randn_like"}
+SMALL = 0.05  # weights that start smaller are measured against this size
 
 
 class Vitals(Rule):
@@ -32,6 +33,7 @@ class Vitals(Rule):
             self._seen["entropy"].append((self.ledger.calls, [entropy]))
 
     def loss(self, loss: Loss) -> None:
+        self.say.trained = True
         fitted = (r for r in loss.regressions if r.node.op == "sub" or r.node.op in DISTANCES)
         self._note("values", [regression.prediction for regression in fitted])
         layers = [node for node in loss.live if graph.is_layer(node)]
@@ -52,7 +54,9 @@ class Vitals(Rule):
             still = [w for w in learning if not w.moved]
             first, now = np.array([[w.first, w.now] for w in learning], float).swapaxes(0, 1)
             with np.errstate(all="ignore"):
-                change = np.linalg.norm(now - first) / max(float(np.linalg.norm(first)), 1e-6)
+                change = np.linalg.norm(now - first) / max(
+                    np.linalg.norm(first), SMALL * first.size**0.5
+                )
             vitals |= {
                 "tensors": len(learning),
                 "moved": len(learning) - len(still),
