@@ -13,6 +13,7 @@ Place = tuple[str, int]
 NOWHERE: Place = ("", 0)
 
 _PACKAGE = Path(__file__).resolve().parents[2]
+_TOOLS = ("rlcourse.doctor", "torch", "numpy", "gymnasium", "gym")
 _INSTALLED = [
     Path(folder).resolve()
     for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), str(_PACKAGE))
@@ -30,12 +31,11 @@ def _owner(file: str) -> str:
     if file.startswith(("<frozen", "<eval_with_key")):
         return "tool"
     path = Path(file).resolve()
-    if not is_installed(path):
-        return "user"
-    # From there on, as an environment may be called "torch" too.
-    package = path.as_posix().rpartition("-packages/")[2].partition("/")[0]
-    tool = path.is_relative_to(_PACKAGE / "doctor") or package in ("torch", "gymnasium", "gym")
-    return "tool" if tool else "library"
+    # Wherever they lie: a .pth file or PYTHONPATH may bring them from outside site-packages.
+    tools = [folder for name in _TOOLS for folder in getattr(sys.modules.get(name), "__path__", ())]
+    if any(path.is_relative_to(Path(folder).resolve()) for folder in tools):
+        return "tool"
+    return "library" if is_installed(path) else "user"
 
 
 def here() -> Place:
