@@ -1,6 +1,7 @@
 """Rows are followed in whatever form a script keeps them, and what they show is told truly."""
 
 import inspect
+import itertools
 from collections import deque
 
 import gymnasium as gym
@@ -195,6 +196,16 @@ def test_calls_for_a_log_are_no_stale_observations(log, explore):
     assert not dqn(log=log, explore=explore).findings
 
 
+@pytest.mark.parametrize("every", [3, 15])
+def test_a_log_that_is_kept_now_and_then(every):
+    calls = itertools.count()
+
+    def log(q, state, first):
+        return next(calls) % every or q([first]).max().item()
+
+    assert not dqn(log=log, explore=0.7, steps=200).findings
+
+
 def test_a_log_of_the_warm_up_alone_is_no_stale_observation():
     assert not dqn(log=lambda q, state, first: q([state]).max().item(), warm_up=999).bugs
 
@@ -240,7 +251,9 @@ def test_rows_that_were_never_written(form):
     assert dqn(**FORMS[form], fault="capacity").bugs == ["replay-unwritten"]
 
 
-def policy_gradient(rows_for=lambda rows: rows[-30:], padding=0):
+def policy_gradient(
+    rows_for=lambda rows: rows[-30:], padding=0, weigh=lambda advantages: advantages
+):
     torch.manual_seed(0)
     env, net, rows = cart(), mlp(), []
     optimizer = torch.optim.SGD(net.parameters(), 0.05)
@@ -256,7 +269,7 @@ def policy_gradient(rows_for=lambda rows: rows[-30:], padding=0):
             blank = [(torch.zeros(4), torch.tensor(0), torch.zeros(()))] * padding
             states, actions, weights = map(torch.stack, zip(*rows_for(rows), *blank, strict=True))
             optimizer.zero_grad()
-            (-Categorical(logits=net(states)).log_prob(actions) * weights).mean().backward()
+            (-Categorical(logits=net(states)).log_prob(actions) * weigh(weights)).mean().backward()
             optimizer.step()
     return report
 
@@ -267,6 +280,14 @@ def test_old_rollouts():
     assert policy_gradient(lambda rows: rows[:30]).bugs == ["stale-rollout"]
     replay = policy_gradient(lambda rows: rows[:: len(rows) // 15])
     assert [(f.kind, f.severity) for f in replay.findings] == [("stale-rollout", "note")]
+
+
+def test_a_fixed_data_set_with_positive_weights_is_offline_learning():
+    assert not policy_gradient(lambda rows: rows[:30], weigh=torch.exp).bugs
+
+
+def test_a_lag_of_one_rollout_may_be_meant():
+    assert not policy_gradient(lambda rows: rows[-60:][:30]).bugs
 
 
 def test_padding_that_is_masked_is_no_unwritten_row():

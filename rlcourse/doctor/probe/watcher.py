@@ -25,6 +25,7 @@ from rlcourse.doctor.probe.torch_internals import off_tape
 from rlcourse.doctor.probe.verdicts import NOT_LEARNING, Verdicts
 
 FIRST_WINDOW, WINDOW = 12, 5  # optimizer steps
+FIRST_ROUNDS = 4  # in each of which a loss is taped, to see what is carried from one to the next
 MAX_LOSSES = 48  # in one window
 DROWSY = 32  # env calls with no gradient in sight, after which the tape sleeps until learning
 FREE_NODES, FREE_LOSSES, FREE_PASSES = 6000, 40, 400
@@ -138,6 +139,8 @@ class Watcher:
         if self.ledger.rounds >= self._next_round and self._affordable():
             self._next_round = self.ledger.rounds * 1.3
             self.open_window()
+        elif self.ledger.rounds <= FIRST_ROUNDS and not self._large:
+            self.open_window(2)
 
     def differentiating(self, root: Tensor, backward: bool) -> Loss | None:
         """Before backward, or before autograd.grad, which leaves `.grad` alone."""

@@ -58,7 +58,7 @@ def inputs(node: Node) -> Iterator[Node]:
     """The data that the networks behind `node` were given, nearest first."""
     # Only weighted paths, so that a target or a mask is not taken for an input.
     for layer in itertools.islice(filter(is_layer, walk([node], lambda n: bool(n.data))), 40):
-        sources = walk(layer.parents, lambda n: n.op == "cat" or not n.data)
+        sources = walk(layer.parents, lambda n: n.op == "cat" or n.op in RESHAPES or not n.data)
         yield from (n for n in itertools.islice(sources, 12) if not n.data)
 
 

@@ -15,7 +15,7 @@ from rlcourse.doctor.probe.observers.ledger import Ledger, Visit
 from rlcourse.doctor.probe.observers.network_inputs import NetworkInputs
 from rlcourse.doctor.probe.observers.tape import Node
 from rlcourse.doctor.probe.observers.weights import Weight
-from rlcourse.doctor.probe.places import here
+from rlcourse.doctor.probe.places import Place, here
 
 DISTANCES = {"mse_loss", "smooth_l1_loss", "huber_loss", "l1_loss"}
 POOLS = {"mean", "sum", "stack", "cat"} | RESHAPES
@@ -133,9 +133,14 @@ class Loss:
     @cached_property
     def proposals(self) -> list[Node]:
         """Continuous actions that a policy has just made for a critic."""
+
+        def joins(node: Node) -> bool:  # critics that are stacked get the joined rows expanded
+            wider = node.op in RESHAPES and graph.width(node) > self.action_width
+            return bool(node.data) and (node.op == "cat" or wider)
+
         found: list[Node] = []
         for layer in filter(is_layer, self.nodes if self.action_width else []):
-            for node in walk(layer.parents, lambda n: n.op == "cat" and bool(n.data)):
+            for node in walk(layer.parents, joins):
                 fresh = node.data and node.clock == self.clock and not plain(node).weight
                 if fresh and graph.width(node) == self.action_width and node not in found:
                     found.append(node)
@@ -173,6 +178,11 @@ class Loss:
             unknown = unknown or (rows if rows.keys else None)
         return None if known else unknown
 
+    def origin(self, rows: Rows) -> Place:
+        """The first line at which torch saw this batch."""
+        places = [n.place for n in walk([rows.node]) if n.op and n.clock == self.clock]
+        return places[-1] if places else self.children[rows.node][0].place
+
     def mark_lanes(self) -> None:
         """Tell the envs that are trained on from those for evaluation."""
         for end in self.ends[:: len(self.ends) // 8 + 1]:
@@ -183,7 +193,7 @@ class Loss:
 
     def stored_action(self, prediction: Node) -> Node | None:
         """The continuous actions [B, A] that a critic was given for `prediction`."""
-        rows = self.rows(prediction)
+        rows = self.rows(prediction, known=False)
         if rows is None or graph.width(rows.node) == self.action_width:
             return None
         shape = [len(rows.keys), self.action_width]

@@ -91,10 +91,11 @@ class Transforms:
     @property
     def followed(self) -> bool:
         """Whether an input clearly belongs to the step at which it was shown."""
-        if self.featurewise and self.misfit() < 0.2:
-            return True
-        moving = sum(not step.unchanged for step in self.steps) >= 0.9 * len(self.steps) >= 27
-        return not self.featurewise and moving and self._agreed[False] <= 0.01 * self._agreed[True]
+        if sum(step.novel for step in self.steps) < max(0.7 * len(self.steps), 27):
+            return False  # coarse features, say
+        if self.featurewise:
+            return self.misfit() < 0.2
+        return self._agreed[False] <= 0.01 * self._agreed[True]
 
     def visits(self, given: Any) -> tuple[list[bytes], list[Visit | None]] | None:
         """The keys of a batch of such inputs, and the step at which each was shown."""

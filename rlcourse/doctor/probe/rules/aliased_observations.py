@@ -12,6 +12,7 @@ from rlcourse.doctor.probe.rules.rule import Rule
 
 KIND = "obs-aliased"
 ENOUGH = 10  # distinct rows, for a verdict of fine
+EITHER = " It is replaced before the step is stored, or one array of the script's holds both."
 REPEATS = {"repeat", "repeat_interleave", "tile", "expand"}
 
 
@@ -63,13 +64,22 @@ class AliasedObservations(Rule):
         changed = " An array that this call returned was overwritten later." if overwritten else ""
         if self._evidence and self._batches[True] >= max(2, self._batches[False]):
             place, words = self._evidence
-            self.say.bug(KIND, overwritten or place, words + changed)
+            sites = self.network_inputs.sites.values()
+            acts_freshly = (
+                sum(sum(site.fresh.values()) - sum(site.alone.values()) for site in sites) > 0
+            )
+            if overwritten or acts_freshly or not self.network_inputs.raw:
+                self.say.bug(KIND, overwritten or place, words + changed)
+            else:  # an observation that is never replaced fills a batch in the same way
+                self.say.symptom(
+                    KIND, place, "a batch's observations are alike", words, ["obs-stale"]
+                )
         elif self._target_place and self._same_inputs[True] > 2 and not self._same_inputs[False]:
             words = (
                 "In every row of the batch, the next observation is the same as the observation."
             )
             kind = KIND if overwritten else "obs-stale"
-            self.say.bug(kind, overwritten or self._target_place, words + changed)
+            self.say.bug(kind, overwritten or self._target_place, words + (changed or EITHER))
         elif self._evidence and self._batches[True] > 0.2 * self._batches[False]:
             self.say.unseen(KIND, "some batches had rows alike, but too few to be sure")
         elif len(self._sound) >= ENOUGH:

@@ -27,7 +27,7 @@ class DestroyedObservations(Rule):
     NEEDS = ("weights", "tape", "rows")
 
     def start(self) -> None:
-        self._place = NOWHERE  # where the first layer's input is made
+        self._origin = self._place = NOWHERE  # of a batch, and of the first layer's input
         self._count = self._known = self._whole = 0  # rows: all, matched, and of whole numbers
         self._observed, self._entered = set[bytes](), set[bytes]()
         self._largest = 0.0
@@ -50,6 +50,7 @@ class DestroyedObservations(Rule):
     def _note(self, rows: Rows, entry: Node, loss: Loss) -> None:
         given, entered = (graph.values(n).reshape(len(rows.keys), -1) for n in (rows.node, entry))
         self._place = entry.place if entry.op else loss.children[entry][0].place
+        self._origin = loss.origin(rows)
         self._count += len(given)
         self._known += sum(map(bool, rows.visits))
         self._whole += int((given == np.rint(given)).all(axis=1).sum())
@@ -98,7 +99,7 @@ class DestroyedObservations(Rule):
     def _compare(self, obs: np.ndarray, shown: np.ndarray, place: Place, where: str) -> None:
         """Both are [S, D], row for row."""
         varies = np.array([len(np.unique(column)) >= 20 for column in obs.T])
-        cast = (shown == np.rint(shown)) & (np.abs((shown - obs + 128) % 256 - 128) < 1)
+        cast = np.any([(shown - whole(obs)) % 256 == 0 for whole in (np.trunc, np.rint)], axis=0)
         if cast.all(axis=1).mean() > 0.9 and (obs != np.rint(obs)).any():
             if lost := int(
                 (varies & ((shown == np.median(shown, axis=0)).mean(axis=0) > 0.97)).sum()
@@ -122,7 +123,7 @@ class DestroyedObservations(Rule):
         if fractions and as_given and stored and self._whole == self._count and not self._known:
             self.say.bug(
                 KIND,
-                self._place,
+                self._origin,
                 f"The acting network gets observations with fractions. In "
                 f"the batches they are whole numbers: {self._count:,} rows take "
                 f"{len(self._observed):,} values. So they are stored in an array of integers.",

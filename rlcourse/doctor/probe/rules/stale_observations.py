@@ -46,15 +46,13 @@ class StaleObservations(Rule):
             why = "some calls were on earlier observations, and it is unclear if those act"
             self.say.unseen(KIND, why)
         else:
-            fresh, stale = Counter[str](), Counter[str]()
-            # A site that is never fresh is a log, unless it is the one for first steps.
-            for site in (site for site in others if site.fresh or not _within(site.stale)):
+            fresh, stale, place = Counter[str](), Counter[str](), NOWHERE
+            for site in (site for site in others if _is_for_acting(site, others)):
                 self._accuse(env, site.fresh, site.alone, self.network_inputs.place_of(site))
                 fresh |= site.fresh
                 if sum(site.alone.values()) >= sum(stale.values()):
                     stale, place = site.alone, self.network_inputs.place_of(site)
-            if fresh:
-                self._judge(env, fresh, stale, place)
+            self._judge(env, fresh, stale, place)
 
     def _acts(self, site: Site) -> bool | None:
         """Whether actions come from its calls on old observations. A log makes such calls too."""
@@ -139,6 +137,14 @@ class StaleObservations(Rule):
         clear = np.maximum(new, old) > 9 * np.minimum(new, old)
         rows = zip(steps, new > old, clear)
         return [(s.first, bool(stale and s.first)) for s, stale, ok in rows if ok or not s.first]
+
+
+def _is_for_acting(site: Site, sites: list[Site]) -> bool:
+    """It is mostly fresh within episodes, or else the only one for their first steps."""
+    if _within(site.stale) or _within(site.fresh) > 1:
+        return _within(site.fresh) >= max(5, _within(site.stale))
+    rivals = any(other.fresh["start"] for other in sites if other is not site)
+    return not (site.stale and rivals)
 
 
 def _within(counts: Counter[str]) -> int:

@@ -32,6 +32,7 @@ class Update:
         visits: The steps in the losses.
         largest: The most rows of one loss.
         clipped: A loss has PPO's clipped ratio.
+        signed: Some rows are weighed up and some down. Offline methods weigh none down.
     """
 
     place: Place
@@ -42,6 +43,7 @@ class Update:
     visits: set[Visit] = field(default_factory=set)
     largest: int = 0
     clipped: bool = False
+    signed: bool = False
 
     @property
     def old(self) -> int:
@@ -73,8 +75,9 @@ class StaleRollouts(Rule):
         if not found or picks.is_bare(found[0].node, loss):
             return
         self._has_gradient = True
-        # A trunk may be moved by a critic's loss as well, so take what has moved least often.
-        moves = min(([c for c in w.bursts if c < loss.clock] for w in found[0].node.live), key=len)
+        # A trunk may be moved by a critic's loss as well, so take what has stood still longest.
+        bursts = ([c for c in w.bursts if c < loss.clock] for w in found[0].node.live if w.bursts)
+        moves = min(bursts, key=lambda clocks: clocks[-1:], default=[])
         if not moves or len(self._updates) > MAX_UPDATES:
             return
         known = [rows for pick in found if (rows := loss.rows(pick.node))]
@@ -85,6 +88,7 @@ class StaleRollouts(Rule):
         update = self._updates.setdefault(loss.clock, new)
         update.visits |= visits
         update.largest = max(update.largest, *(len(rows.keys) for rows in known))
+        update.signed |= _is_signed(found[0].node, loss)
         update.clipped |= any(_is_clipped(ratio.node, loss) for ratio in ratios(loss))
 
     def conclude(self, finished: bool) -> None:
@@ -109,15 +113,23 @@ class StaleRollouts(Rule):
         )
         start = self.ledger.main.first_call if self.ledger.main else 0
         # They reach back to the very first steps, which no window of recent rollouts would.
-        endless = last.earlier >= 3 and last.oldest - start < 0.1 * last.clock
+        endless = last.earlier >= 2 and last.oldest - start < 0.1 * last.clock
         never_new = all(u.old == len(u.visits) for u in updates)
-        if never_new and sum(update.expected for update in updates) >= 12:
+        never_new = never_new and sum(update.expected for update in updates) >= 12
+        grows = last.largest > updates[0].largest and len(last.visits) >= 0.8 * last.steps
+        if endless and never_new and (last.clipped or last.signed):
             self.say.bug(KIND, last.place, f"{words} No update held any of the new steps.")
-        elif endless and (last.clipped or last.largest >= 0.8 * last.steps):
+        elif endless and (last.clipped or (grows and last.largest >= 0.9 * last.steps)):
             self.say.bug(KIND, last.place, f"{words} They go back to the first rollout.")
         else:
-            meant = "That is right only in a method that replays on purpose, such as ACER or AWR."
+            meant = "That is right only in a method that replays on purpose, such as ACER or IQL."
             self.say.note(KIND, last.place, f"{words} {meant}")
+
+
+def _is_signed(pick: Node, loss: Loss) -> bool:
+    products = (node for node in loss.downstream(pick) if node.op == "mul" and not node.density)
+    factors = (graph.values(p) for node in products for p in node.parents if not p.grad)
+    return any(factor.min() < 0 < factor.max() for factor in factors)
 
 
 def _is_clipped(ratio: Node, loss: Loss) -> bool:

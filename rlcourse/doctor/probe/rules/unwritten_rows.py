@@ -9,7 +9,7 @@ import numpy as np
 from rlcourse.doctor.probe.observers import graph, picks
 from rlcourse.doctor.probe.observers.loss import Loss, Rows
 from rlcourse.doctor.probe.observers.tape import Node
-from rlcourse.doctor.probe.places import NOWHERE, Place
+from rlcourse.doctor.probe.places import NOWHERE
 from rlcourse.doctor.probe.rules.rule import Rule
 
 KIND = "replay-unwritten"
@@ -33,7 +33,8 @@ class UnwrittenRows(Rule):
         )
         end = next((node for node in own if node.grad and graph.is_layer(node)), None)
         rows = loss.rows(end, known=False) if end else None
-        if not (end and rows):
+        # With more rows than outputs they are the frames of a history, which may begin with zeros.
+        if not (end and rows) or len(rows.keys) > end.value.numel() // graph.width(end):
             return
         if len(rows.keys) == 1:
             self._single += bool(rows.visits[0])
@@ -44,7 +45,7 @@ class UnwrittenRows(Rule):
         self._rows, self._known = self._rows + len(blank), self._known + sum(map(bool, rows.visits))
         if blank.any():
             self._blank, self._batches = self._blank + int(blank.sum()), self._batches + 1
-            self._place = _drawn_at(rows.node, loss)
+            self._place = loss.origin(rows)
             for pick in picks.taken(loss):
                 if len(pick.actions) == len(blank) and not pick.greedy:
                     self._actions |= {action.tobytes() for action in pick.actions[blank][:64]}
@@ -57,7 +58,7 @@ class UnwrittenRows(Rule):
                 f"Of {self._rows:,} rows in the batches that were seen, {self._blank:,} match no "
                 "env step and are all zeros or garbage. They count in the loss."
             )
-            if len(self._actions) == 1 or (self._known and not self._actions):
+            if len(self._actions) == 1 or (not self._actions and self._no_cast()):
                 self.say.bug(KIND, self._place, words)
             elif self._known and len(self._actions) > 1:
                 # The rest of such a row was written, or else is garbage too.
@@ -72,6 +73,12 @@ class UnwrittenRows(Rule):
         elif self._single >= 2 and not self._rows:
             self.say.cannot_apply(KIND, "it learns from single steps, and draws no batches")
 
+    def _no_cast(self) -> bool:
+        """Whether a buffer of integers is ruled out, which turns small numbers into zeros too."""
+        samples = self.ledger.main.samples if self.ledger.main else []
+        small = np.mean([np.abs(obs).max() < 1 for obs in samples]) if samples else 1
+        return self._known > 0 or (self.network_inputs.raw and self._blank / self._rows > small + 0.3)
+
 
 def _blank(rows: Rows) -> np.ndarray:
     """[B]: zeros, or what an empty array holds."""
@@ -83,9 +90,3 @@ def _masks_rows(end: Node, share: float, loss: Loss) -> bool:
     """Whether this share of the rows has no gradient. Their order may have changed on the way."""
     slope = graph.slopes(loss.nodes, loss.root, [end])[0].reshape(-1, graph.width(end))
     return bool((slope == 0).all(axis=1).mean() >= 0.7 * share)
-
-
-def _drawn_at(node: Node, loss: Loss) -> Place:
-    """The first line at which torch saw the batch."""
-    places = [n.place for n in graph.walk([node]) if n.op and n.clock == loss.clock]
-    return places[-1] if places else loss.children[node][0].place
