@@ -62,7 +62,8 @@ WRONG = {
     "min of negated terms": lambda d, a: torch.min(-a * d.exp(), -a * clip(d)),
     "min before the product": lambda d, a: -torch.min(d.exp(), clip(d)) * a,
     "no min, with a KL penalty": lambda d, a: -clip(d) * a + 0.5 * (d.exp() - 1 - d),
-    "sides swapped": lambda d, a: usual(d, -a).neg(),
+    "a range around 0": lambda d, a: -torch.min((r := d.exp()) * a, r.clamp(-0.2, 0.2) * a),
+    "bounds swapped": lambda d, a: -torch.min(d.exp() * a, d.exp().clamp(1.2, 0.8) * a),
 }
 
 
@@ -76,8 +77,7 @@ def test_every_right_clip_is_fine(name):
 def test_a_wrong_clip_is_named_at_its_line(name):
     report = ppo(WRONG[name])
     assert report.bugs == ["clip-wrong-side"]
-    if name != "sides swapped":
-        assert report.findings[0].line == WRONG[name].__code__.co_firstlineno
+    assert report.findings[0].line == WRONG[name].__code__.co_firstlineno
 
 
 def test_a_lost_minus_is_not_blamed_on_the_clip():

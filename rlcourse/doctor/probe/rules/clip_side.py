@@ -15,6 +15,7 @@ import torch
 from rlcourse.doctor.probe.observers import graph
 from rlcourse.doctor.probe.observers.loss import Loss
 from rlcourse.doctor.probe.observers.ratios import LIMITS, Ratio, may_hold_ratio, ratios
+from rlcourse.doctor.probe.observers.tape import Node
 from rlcourse.doctor.probe.places import Place
 from rlcourse.doctor.probe.rules.coverage import settle
 from rlcourse.doctor.probe.rules.rule import Rule
@@ -60,7 +61,10 @@ class ClipSide(Rule):
         wrong = (rises & (low == 0)) | (falls & (high == 0))
         right = (rises & (high == 0)) | (falls & (low == 0))
         place = _place(loss, ratio)
-        if wrong.any() and not (rises & (_slopes(loss, ratio, 1.001) == 0)).any():
+        if (one == 0).any() and (clamp := _clamp_beside_one(loss, ratio)):
+            words = "This range leaves out 1, where every ratio starts. With every ratio at 1,"
+            self.say.bug(KIND, clamp.place, f"{words} {(one == 0).sum()} rows get no gradient.")
+        elif wrong.any() and not (rises & (_slopes(loss, ratio, 1.001) == 0)).any():
             words = (
                 f"With every ratio set to {LOW}, or to {HIGH}, {wrong.sum()} of {len(one)} rows "
                 "have moved the wrong way and get no gradient to bring them back. "
@@ -114,6 +118,13 @@ def _follows_advantage(ratio: Ratio, slopes: np.ndarray) -> bool:
     while (source := graph.plain(advantage)).op == "neg":
         numbers, advantage = -numbers, source.parents[0]
     return bool((numbers * slopes <= 0).all())
+
+
+def _clamp_beside_one(loss: Loss, ratio: Ratio) -> Node | None:
+    """A clamp of the ratio that changes a 1, as with bounds that are swapped or lie around 0."""
+    ones = {ratio.node: torch.ones_like(ratio.node.value)}
+    clamps = (node for node in loss.children[ratio.node] if node.op == "clamp" and node.grad)
+    return next((node for node in clamps if (graph.replay([node], ones)[node] != 1).all()), None)
 
 
 def _place(loss: Loss, ratio: Ratio) -> Place:
