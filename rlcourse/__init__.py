@@ -7,6 +7,8 @@ Names load on first use: importing torch takes seconds, and the doctor imports t
 Pythons that could not run the rest of it.
 """
 
+from __future__ import annotations
+
 import importlib
 import os
 from typing import TYPE_CHECKING, Any
@@ -47,7 +49,7 @@ _HOMES = {
 }
 
 
-def load(folder: str | os.PathLike[str]) -> "Run":
+def load(folder: str | os.PathLike[str]) -> Run:
     """Read a saved run, onto the CPU. Nothing is unpickled."""
     from rlcourse.runs.run import Run
 

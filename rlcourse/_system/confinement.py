@@ -4,6 +4,8 @@ Start the program with `confined` (macOS), and have it call `confine` first thin
 guards against accidents: reading, the network and other processes stay open to it.
 """
 
+from __future__ import annotations
+
 import ctypes
 import functools
 import os

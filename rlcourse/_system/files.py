@@ -1,5 +1,7 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 import shutil
