@@ -39,7 +39,7 @@ def prepare() -> None:
     for name in ("gymnasium", "gym"):  # once for all runs; a fault shows if the script imports it
         with contextlib.suppress(Exception), contextlib.redirect_stderr(io.StringIO()):
             importlib.import_module(name)
-    torch.optim.SGD([torch.zeros(1)])  # the first optimizer spends a second on imports
+    torch.optim.SGD([torch.zeros(1)], lr=1)  # the first optimizer spends a second on imports
     _shadow.cover_libraries()
 
 
