@@ -280,6 +280,11 @@ TRAIN_DQN = Check(
             "between them.",
             ("nn.ReLU(), ", ""),
         ),
+        Mistake(
+            "grad-not-cleared",
+            "Call `zero_grad` before every backward pass.",
+            ("optimizer.zero_grad()", "if step % 4 == 0: optimizer.zero_grad()"),
+        ),
     ],
     seconds=90,
     apart=True,
