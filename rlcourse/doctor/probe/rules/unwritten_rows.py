@@ -77,7 +77,9 @@ class UnwrittenRows(Rule):
         """Whether a buffer of integers is ruled out, which turns small numbers into zeros too."""
         samples = self.ledger.main.samples if self.ledger.main else []
         small = np.mean([np.abs(obs).max() < 1 for obs in samples]) if samples else 1
-        return self._known > 0 or (self.network_inputs.raw and self._blank / self._rows > small + 0.3)
+        return self._known > 0 or (
+            self.network_inputs.raw and self._blank / self._rows > small + 0.3
+        )
 
 
 def _blank(rows: Rows) -> np.ndarray:
