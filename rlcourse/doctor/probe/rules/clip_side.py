@@ -53,14 +53,18 @@ class ClipSide(Rule):
 
     def _judge(self, loss: Loss, ratio: Ratio) -> None:
         low, one, high = (_slopes(loss, ratio, value) for value in (LOW, 1, HIGH))
-        if not np.isfinite([low, one, high]).all():
+        one_each = all(p.value.numel() == len(one) for p, _ in ratio.products)
+        if not (one_each and np.isfinite([low, one, high]).all()):
             self._possible = True
             return
         rises, falls = one < 0, one > 0  # which way the loss moves each row's ratio
         wrong = (rises & (low == 0)) | (falls & (high == 0))
         right = (rises & (high == 0)) | (falls & (low == 0))
         place = _place(loss, ratio)
-        if wrong.any() and not (rises & (_slopes(loss, ratio, 1.001) == 0)).any():
+        if (one == 0).any() and (clamp := _clamp_beside_one(loss, ratio)):
+            words = "This range leaves out 1, where every ratio starts. With every ratio at 1,"
+            self.say.bug(KIND, clamp.place, f"{words} {(one == 0).sum()} rows get no gradient.")
+        elif wrong.any() and not (rises & (_slopes(loss, ratio, 1.001) == 0)).any():
             words = (
                 f"With every ratio set to {LOW}, or to {HIGH}, {wrong.sum()} of {len(one)} rows "
                 "have moved the wrong way and get no gradient to bring them back. "
@@ -109,16 +113,23 @@ def _slopes(loss: Loss, ratio: Ratio, value: float) -> np.ndarray:
 
 def _follows_advantage(ratio: Ratio, slopes: np.ndarray) -> bool:
     """Whether the loss raises the ratios of positive advantages. If not, its sign may be wrong."""
-    advantage = graph.plain(ratio.products[0][1])
-    while advantage.op == "neg":
-        advantage = graph.plain(advantage.parents[0])
-    numbers = graph.values(advantage).ravel()
-    return numbers.shape == slopes.shape and bool((numbers * slopes <= 0).all())
+    product, advantage = ratio.products[0]
+    numbers = np.broadcast_to(graph.values(advantage), graph.shape(product)).ravel()
+    while (source := graph.plain(advantage)).op == "neg":
+        numbers, advantage = -numbers, source.parents[0]
+    return bool((numbers * slopes <= 0).all())
+
+
+def _clamp_beside_one(loss: Loss, ratio: Ratio) -> Node | None:
+    """A clamp of the ratio that changes a 1, as with bounds that are swapped or lie around 0."""
+    ones = {ratio.node: torch.ones_like(ratio.node.value)}
+    clamps = (node for node in loss.children[ratio.node] if node.op == "clamp" and node.grad)
+    return next((node for node in clamps if (graph.replay([node], ones)[node] != 1).all()), None)
 
 
 def _place(loss: Loss, ratio: Ratio) -> Place:
     """Where the two terms meet, or else the last of them."""
     product = ratio.products[-1][0]
     after = loss.downstream(product, lambda n: n.op not in LIMITS)
-    choices: list[Node] = [node for node in after if node.op in LIMITS]
+    choices = [node for node in after if node.op in LIMITS]
     return min(choices, key=lambda node: node.order, default=product).place

@@ -59,7 +59,7 @@ class Squashing(Rule):
                 "that of u alone. So the entropy bonus pays for pushing tanh into saturation.",
             )
             return
-        if not (u.grad and slopes[0].grad) or loss.regressions or self._checked:
+        if not (u.grad and slopes[0].grad) or self._checked:
             return
         # The slope of -log(1 - tanh(u)^2) is 2 tanh(u), so these should be one positive number.
         gains = np.array([_slope(loss, u, value, slopes, squares) / np.tanh(value) for value in AT])
@@ -69,6 +69,8 @@ class Squashing(Rule):
         if (gains < 0).all():
             words = "The correction has the wrong sign: the log-probability falls"
             self.say.bug(KIND, place, f"{words} as tanh saturates, and should rise.")
+        elif not np.isfinite(gains).all():
+            self.say.bug(KIND, place, "This correction is not a number where tanh(u) is 0.9.")
         elif not np.allclose(gains, gains[0], rtol=0.2, atol=0):
             worst = int(np.abs(gains - gains[0]).argmax())
             self.say.bug(

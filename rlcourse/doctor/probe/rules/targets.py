@@ -22,6 +22,7 @@ from rlcourse.doctor.probe.rules.rule import Rule
 ALIASED, STALE, REVERSED = "target-aliased", "target-stale", "target-update-reversed"
 NO_TARGET = "no network was seen computing a target for another"
 WHOLE_RUN = 200  # a finished run with fewer updates may only be a trial of a longer one
+LONG_WAIT = 2000  # updates. Few periods are longer, and those are for Atari.
 
 
 class Targets(Rule):
@@ -35,15 +36,10 @@ class Targets(Rule):
 
     def computed(self, nodes: list[Node]) -> None:
         """Notice soft updates, whether or not their result is kept."""
-        for node in nodes:
-            if node.op in ("add", "lerp", "foreach_lerp") and len(node.parents) == 2:
-                a, b = map(_multiple_of, node.parents)
-                if a and b and a.shape == b.shape:
-                    if a.address == b.address:
-                        self.weights.rewritten(a, node.place)
-                    else:
-                        self._mixed |= {a: node.place, b: node.place}
-                        self._mixes.update((a, b))
+        for node, a, b in graph.blends(nodes):
+            if a.address != b.address:
+                self._mixed |= {a: node.place, b: node.place}
+                self._mixes.update((a, b))
 
     def loss(self, loss: Loss) -> None:
         self._library = in_library()
@@ -166,6 +162,9 @@ class Targets(Rule):
         elif finished and updates >= WHOLE_RUN and not self._library:
             place = first.used if first.written is NOWHERE else first.written
             self.say.bug(STALE, place, f"{words}, and that was the whole run.")
+        elif updates >= LONG_WAIT:
+            what, others = "the target has not been updated", ["a period longer than the watch"]
+            self.say.symptom(STALE, first.used, what, f"{words}.", others)
         else:
             self.say.unseen(
                 STALE,
@@ -176,10 +175,3 @@ class Targets(Rule):
         """Whether its online twin has moved away from it."""
         twins = self.weights.twins(target)
         return any(w.moved and np.abs(w.now - target.now).max() > 1e-4 for w in twins)
-
-
-def _multiple_of(node: Node) -> Weight | None:
-    """The weight that `node` is, apart from a constant factor."""
-    while node.op in ("mul", "data", "detach", "clone") and len(node.parents) == 1:
-        node = node.parents[0]
-    return node.weight
