@@ -12,17 +12,15 @@ from pathlib import Path
 from rlcourse._system import confinement
 from rlcourse._system.errors import UsageError, unknown
 from rlcourse._system.words import counted, printable
-from rlcourse.bugs.kinds import ENDINGS
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.diagnosis import Diagnosis
+from rlcourse.doctor.inquiries import Inquiries, without_twins
 from rlcourse.doctor.interpreters import WAY_OUT, Interpreter, choose
 from rlcourse.doctor.notebooks import python_cells
 from rlcourse.doctor.probe import workers
-from rlcourse.doctor.probe.experiments.endings import judge_endings
-from rlcourse.doctor.probe.experiments.plans import Record, Watched
-from rlcourse.doctor.probe.experiments.pool import Twins
 from rlcourse.doctor.probe.programs import IN_CELL, Program
 from rlcourse.doctor.probe.verdicts import Verdicts
+from rlcourse.doctor.probe.watched import Record, Watched
 from rlcourse.doctor.ranking import Finding
 from rlcourse.doctor.refusals import UNCONFINED, refusal
 from rlcourse.doctor.script_runs import Run, Runs
@@ -67,21 +65,17 @@ def examine(
     with (
         tempfile.TemporaryDirectory(prefix="rlcourse-", ignore_cleanup_errors=True) as scratch,
         contextlib.closing(Runs(Path(scratch).resolve(), program, interpreter)) as runs,
+        contextlib.closing(Inquiries(runs, deadline)) as inquiries,
     ):
         run = runs.start(deadline=deadline - TO_REPORT)
-        while not run.done and time.time() < deadline:
-            time.sleep(0.02)
+        inquiries.run_beside(lambda: run.done)
         watched, trained = _with_workers(run.answer() or _unanswered(run, interpreter), run)
         refused = watched.crash and refusal(watched.crash, run.child.output(), run.copy)
         runs.end(run)  # and all that it started, which would slow the twins
         say, record = watched.verdicts, watched.record
-        twins = Twins(runs, record, deadline)
         if trained:
-            for kind in ENDINGS:
-                say.reasons[kind] = IN_WORKERS
-        else:
-            judge_endings(record, twins, say)
-        count = len(twins.outcomes)
+            without_twins(say, IN_WORKERS)
+        count = 0 if trained else inquiries.finish(say)
 
     def real(text: str) -> str:
         return run.with_real_paths(text, Path(program.file))

@@ -1,4 +1,4 @@
-"""How many twins run at once."""
+"""How many twins run at once, and in which order."""
 
 import time
 from types import SimpleNamespace
@@ -6,23 +6,33 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from rlcourse.doctor.probe.experiments import pool
-from rlcourse.doctor.probe.experiments.plans import Change, Outcome, Record
+from rlcourse.doctor.inquiries import pool
+from rlcourse.doctor.probe.experiments.steering import Scramble
+
+
+def idle_pool(started):
+    def start(change, until):
+        started.append(change)
+        return SimpleNamespace(done=False)
+
+    return pool.Pool(SimpleNamespace(start=start, end=lambda run: None), time.time() + 600)
 
 
 @pytest.mark.parametrize(("usable", "at_once"), [(1, 2), (3, 3), (64, 4)])
 def test_twins_keep_to_the_cores_that_a_container_allows(usable, at_once, monkeypatch):
     monkeypatch.setattr(psutil, "cpu_count", lambda logical: 32)
     monkeypatch.setattr(pool, "usable_cores", lambda: usable)
-    started = []
+    twins = idle_pool(started := [])
+    for seed in (5, 4, 3, 2, 1, 0, 0):
+        twins.ask(Scramble(seed), rank=seed)
+    twins.tend(twins.cores, range(6))
+    assert started == [Scramble(seed) for seed in range(at_once)]
 
-    def start(change, record):
-        started.append(change)
-        return SimpleNamespace(done=change == Change(), answer=lambda: Outcome(False))
 
-    twins = pool.Twins(
-        SimpleNamespace(start=start, end=lambda run: None), Record(), time.time() + 60
-    )
-    twins.start(*(Change(swap=name) for name in "abcdef"))
-    assert twins.outcome(Change()).identical
-    assert len(started) - len(twins.outcomes) == at_once
+def test_nobody_waits_for_a_closed_pool():
+    twins = pool.Twins(idle_pool([]), 0)
+    twins.start(Scramble(0))
+    twins.pool.close()
+    for seed in (0, 1):
+        with pytest.raises(pool.Undecided, match="time ran out"):
+            twins.answer(Scramble(seed))

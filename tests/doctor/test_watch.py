@@ -20,7 +20,6 @@ from rlcourse.bugs.kinds import NEED_TWINS
 from rlcourse.doctor import watching
 from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.probe import torch_internals
-from rlcourse.doctor.probe.experiments.reward_flow import rows_reached
 from rlcourse.doctor.probe.observers import ledger, tape
 from rlcourse.doctor.probe.rules.probs_as_logits import Logits
 
@@ -183,25 +182,6 @@ def test_the_users_code_stays_text(tmp_path):
     finding = doctor.Finding("obs-stale", "bug", str(script), 1, "e", "f", "01")
     page = doctor.Diagnosis([finding])._repr_html_()
     assert "&lt;script&gt;" in page and "<b>" not in page and "\x1b" not in page
-
-
-@pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("standardise", [False, True])
-def test_a_reward_reaches_other_rows_only_if_returns_cross_episodes(seed, standardise):
-    rng = np.random.default_rng(seed)
-    rewards, ends = rng.normal(size=120), np.arange(120) % 20 == 19
-
-    def returns(rewards, masked):
-        out, later = [], 0.0
-        for reward, end in zip(rewards[::-1], ends[::-1], strict=True):
-            out.append(later := reward + 0.95 * later * (not (masked and end)))
-        out = np.array(out, np.float32)
-        return {"site": ((out - out.mean()) / out.std() if standardise else out).tolist()}
-
-    poisoned = rewards + 1e6 * (np.arange(120) == 60)
-    assert rows_reached(returns(poisoned, True), returns(rewards, True)) == 0
-    assert rows_reached(returns(poisoned, False), returns(rewards, False)) == 60
-    assert rows_reached(returns(poisoned.clip(-3, 3), False), returns(rewards, False)) == 0
 
 
 def test_a_torch_that_lacks_a_private_name_is_refused_at_the_start(monkeypatch):

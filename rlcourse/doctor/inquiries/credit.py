@@ -106,7 +106,9 @@ class Credit:
 
     def _starts(self) -> list[int]:
         moments = self.control.moments
-        return [n for n in sorted(self.read) if moments[n].after and moments[n].previous in self.read]
+        return [
+            n for n in sorted(self.read) if moments[n].after and moments[n].previous in self.read
+        ]
 
     def _together(self, moment: int, others: list[int]) -> int:
         """How many of `others` were read in one round with `moment`, or at all from a replay."""
@@ -129,7 +131,11 @@ class Credit:
 
         def worth(n: int) -> tuple[int, ...]:
             inside = moments[moments[n].previous].round == moments[n].round
-            return inside, self._together(n, [moments[n].previous]), self._together(n, self.episodes[n][1:6])
+            return (
+                inside,
+                self._together(n, [moments[n].previous]),
+                self._together(n, self.episodes[n][1:6]),
+            )
 
         own = max(starts, key=worth)
         heads = frozenset(self.control.heads)
@@ -166,7 +172,9 @@ class Credit:
             sizes.append(max((abs(f.levels[later]) for f in found if later in f.levels), default=0))
         told += " All its steps got the same credit, also those that came after it."
         if sizes[1] > 1.3 * sizes[0]:
-            told += " A later reward got more, so the returns are summed before they meet the steps."
+            told += (
+                " A later reward got more, so the returns are summed before they meet the steps."
+            )
             say.bug(CREDIT, self.control.objective, told)
         else:
             told += " That is right on average, but returns from each step on are less noisy."
@@ -186,7 +194,7 @@ def _best(verdicts: Iterable[str | None]) -> str | None:
 
 
 def _reach(flow: Flow, own: int, episode: list[int]) -> str | None:
-    """ "right", "all" for all steps alike, a key of _WRONG, or None if it cannot be read."""
+    """It is "right", "all" for all steps alike, a key of _WRONG, or None if it cannot be read."""
     after = [n for n in episode if n > own and n in flow.levels]
     if own in flow.changed and max(flow.changed) == own:
         return "right"
@@ -212,16 +220,23 @@ def _reach(flow: Flow, own: int, episode: list[int]) -> str | None:
         return None
     height, span = flow.levels[own] - base, max(np.ptp(levels), abs(flow.levels[own] - base))
     if abs(height) < 0.1 * span:
-        return "later" if np.ptp([flow.levels[n] for n in (own, *after)]) > 0.5 * span else "not own"
+        return (
+            "later" if np.ptp([flow.levels[n] for n in (own, *after)]) > 0.5 * span else "not own"
+        )
     highest = max((flow.levels[n] - base) / height for n in after)
     return "later" if highest > 0.5 else "right" if highest < 0.25 else None
 
 
 def _crossing(flow: Flow, own: int, last: int, episode: list[int]) -> str | None:
-    """ "right" or "crossed" for the step before an ending, or None if it cannot be read."""
+    """The step before an ending is "right" or "crossed", or None if it cannot be read."""
     if last not in flow.changed:
         return "right"
-    if flow.witnesses.intersection(episode) or (flow.witnesses and flow.huge and own in flow.changed and abs(flow.levels[last]) > 0.1 * abs(flow.levels[own])):
+    if flow.witnesses.intersection(episode) or (
+        flow.witnesses
+        and flow.huge
+        and own in flow.changed
+        and abs(flow.levels[last]) > 0.1 * abs(flow.levels[own])
+    ):
         return "crossed"
     after = [flow.levels[n] for n in episode[1:] if n in flow.levels]
     if own not in flow.levels or not after or not flow.dwarfs_all(flow.levels):

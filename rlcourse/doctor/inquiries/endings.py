@@ -128,11 +128,17 @@ class _Inquiry:
         elif self.course.inputs != "raw":
             raise Undecided("terminal observations reach the weights, perhaps through a normaliser")
         elif "only_reset" in self.course.events:
-            raise Undecided("terminal observations reach the weights, perhaps as rows with no weight")
+            raise Undecided(
+                "terminal observations reach the weights, perhaps as rows with no weight"
+            )
         elif self.course.critics and self.matters(Poison(self.course, "terminated", "critics")):
-            words += ", even if only its value was poisoned: it bootstraps from states with no future."
+            words += (
+                ", even if only its value was poisoned: it bootstraps from states with no future."
+            )
         else:
-            raise Undecided("terminal observations reach the weights, but were not seen in a target")
+            raise Undecided(
+                "terminal observations reach the weights, but were not seen in a target"
+            )
         self.say.bug(MASK, self.place, words)
 
     def trains_on_resets(self) -> bool:

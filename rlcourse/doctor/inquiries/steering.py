@@ -20,7 +20,7 @@ WHOLE_RUN = 2000  # steps after the first update. A shorter run may only be a tr
 
 
 class Pair(NamedTuple):
-    """`gaps` [T]: the heights of actions where high ones are paid, less those where low ones are."""
+    """`gaps` [T]: the actions' heights where high ones are paid, less those where low ones are."""
 
     high: Leanings
     low: Leanings
@@ -42,7 +42,10 @@ class Pair(NamedTuple):
         """About how many of the actions are the networks'. Two of them may agree by chance."""
         scrambled = self.gaps[self.high.scrambled :] if self.high.scrambled else self.learned
         apart = 1 - 1 / self.high.choices if self.high.choices > 1 else 1
-        shares = [np.mean(self.learned != 0), np.mean(scrambled != 0) / apart if len(scrambled) else 0]
+        shares = [
+            np.mean(self.learned != 0),
+            np.mean(scrambled != 0) / apart if len(scrambled) else 0,
+        ]
         return min(float(max(shares)), 1.0)
 
 
@@ -108,7 +111,7 @@ def _acting(twins: Twins, pair: Pair, say: Verdicts) -> None:
         say.fine(NEVER_ACTS)
         return
     slow = "If exploration is meant to fall that slowly, all is well."
-    if pair.share:
+    if pair.share and pair.high.scrambled and len(pair.gaps) >= pair.high.scrambled + 200:
         told = f"After {pair.high.updates:,} updates, the networks chose about {pair.share:.0%}"
         say.note(NEVER_ACTS, pair.high.place, f"{told} of the actions. {slow}")
         return
@@ -137,5 +140,7 @@ def _acting(twins: Twins, pair: Pair, say: Verdicts) -> None:
     elif one.why == other.why == "answered":
         say.bug(NEVER_ACTS, one.place, f"{told}.{compared} That is above 1, and rising.")
     else:
-        warm_up = "A longer warm-up does that too: with more --seconds, they run to the script's end."
+        warm_up = (
+            "A longer warm-up does that too: with more --seconds, they run to the script's end."
+        )
         say.note(NEVER_ACTS, one.place, f"{told}.{compared} {warm_up}")

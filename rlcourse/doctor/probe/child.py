@@ -69,7 +69,9 @@ def work(requests: BinaryIO, replies: BinaryIO, folder: Path) -> NoReturn:
         os._exit(0)
 
     seeding.seed_everything()
-    watch, process = workers.attach(job, answer), os.getpid()
+    from rlcourse.doctor.probe import jobs
+
+    watch, process = jobs.begin(job, answer), os.getpid()
     if not is_twin:
         workers.follow(str(folder))
         workers.stop_with_them(folder, watch.stop)

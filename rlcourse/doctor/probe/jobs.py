@@ -70,7 +70,11 @@ class WatchedRun(Watcher):
         used = (time.time() - self._start) / self._span
         if used < self._next_look:
             return
-        self._next_look, ledger, updates = used + 0.2 / self._span, self.ledger, self.weights.updates
+        self._next_look, ledger, updates = (
+            used + 0.2 / self._span,
+            self.ledger,
+            self.weights.updates,
+        )
         episodes = ledger.events["terminated"] + ledger.events["truncated"]
         if ledger.rounds < 3 or not self.trains:
             if used > UNTIL_LEARNING or (used > FOR_A_TARGET and updates):

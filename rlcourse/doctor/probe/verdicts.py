@@ -101,11 +101,6 @@ class Verdicts:
         self.trained = other.trained or self.trained
         self.vitals = other.vitals | self.vitals
 
-    def hidden(self) -> dict[str, str]:
-        from rlcourse.doctor.ranking import hidden
-
-        return hidden(self)
-
     def _add(self, kind: str, sighting: Sighting) -> None:
         known = self.found.get(kind)
         if known is None or _WEIGHT[sighting.strength] > _WEIGHT[known.strength]:

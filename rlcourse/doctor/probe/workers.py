@@ -154,7 +154,9 @@ class _Worker:
 
         job = wire.loads((self._folder.parent / "job").read_bytes())
         job |= {"deadline": job["deadline"] - HEAD_START, "worker": True}
-        self._watch = attach(job, self._answer)
+        from rlcourse.doctor.probe import jobs  # it imports torch
+
+        self._watch = jobs.begin(job, self._answer)
         register_optimizer_step_post_hook(self._stepped)
         return True
 
@@ -194,14 +196,3 @@ class _Worker:
                 write_atomically(path, wire.dumps(watched := make()))
                 if not (self._over or self._is_asked()):
                     write_atomically(self._folder / "all.stop", watched.stopped)
-
-
-def attach(job: Any, answer: Any) -> Any:  # TEMPORARY, until jobs.begin returns such an object
-    from types import SimpleNamespace
-
-    from rlcourse.doctor.probe import jobs
-
-    begun: Any = jobs.begin(job, answer)
-    if hasattr(begun, "ended"):
-        return begun
-    return SimpleNamespace(ended=begun, stop=lambda why: begun.__self__._stop(why))

@@ -120,7 +120,7 @@ class Baseline(Experiment):
             course.vector, course.shows_time = env.vector, inputs.shows_time()
             if inputs.raw and twin.ledger.distinct and self._trained_envs():
                 course.inputs = "raw"
-            elif (inputs.raw and inputs.fresh) or inputs.misfit() < 1e-8:
+            elif (inputs.raw and inputs.matched) or inputs.transforms.misfit() < 1e-8:
                 course.inputs = "fixed"
         return course
 

@@ -49,7 +49,8 @@ class Batch(NamedTuple):
 
 @dataclass
 class Pulls:
-    """
+    """What the losses of one run did.
+
     Attributes:
         replay: Whether batches held steps of earlier rounds.
         sums: The lines of the sums that the changed reward went through.
@@ -144,7 +145,7 @@ class ReadPulls(Experiment):
         return False
 
     def _ending(self, lane: Lane) -> str:
-        """ "" if the script cut the last episode off itself."""
+        """How its last episode ended. Empty, if the script cut that off itself."""
         ended = lane in self._ended
         self._ended.discard(lane)
         return lane.ending if ended else ""
@@ -155,7 +156,9 @@ class ReadPulls(Experiment):
         return step
 
     def _joined(self, batch: Batch, found: RowSlopes) -> Batch:
-        numbers = [self._numbers.get(v, -1) if v and not v.repeated else -1 for v in found.rows.visits]
+        numbers = [
+            self._numbers.get(v, -1) if v and not v.repeated else -1 for v in found.rows.visits
+        ]
         acted, key = self._by_call.get(found.end.clock, (-1, b""))
         if found.rows.keys == [key]:  # it was computed for acting, so the clock tells the step
             numbers = [acted]
@@ -197,7 +200,11 @@ class ReadPulls(Experiment):
         if self.twin.ledger.rounds < 2 or not read:
             return False
         ends = Counter(moments[n].after for n in starts)
-        inside = {moments[n].after for n in starts if moments[moments[n].previous].round == moments[n].round}
+        inside = {
+            moments[n].after
+            for n in starts
+            if moments[moments[n].previous].round == moments[n].round
+        }
         given_up = self.twin.limit_out_of_reach()
         if not (given_up or any(moments[n].age >= LONG_EPISODE for n in read)):
             return False

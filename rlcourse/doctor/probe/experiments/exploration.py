@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Exploration:
-    """`chances` has the first such number and the latest, and `place` the line of the comparison."""
+    """`chances` has the first such number and the latest, and `place` the comparison's line."""
 
     def __init__(self, patches: Patches) -> None:
         self.chances: list[float] = []

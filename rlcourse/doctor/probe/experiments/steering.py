@@ -24,13 +24,14 @@ RISING = 2000  # draws, for which a chance of exploring must stay above 1 and gr
 
 @dataclass
 class Leanings:
-    """
+    """How a twin with a rigged reward acted.
+
     Attributes:
-        heights: Of each action since the first update, from -1 for the lowest to 1 for the highest.
+        heights: Of each action since the first update, from -1 (the lowest) to 1.
         learned, scrambled: Where in them the time for learning was up, and the scrambling began.
         choices: How many actions there are, or 0 if they are continuous.
         moved: A checksum of the weights, as they were once it had learned.
-        start: One of the actions before the first update, which only chance could make differ.
+        start: A checksum of the actions before the first update, which only chance could make differ.
         place: The line that decides whether to explore.
     """
 
@@ -73,7 +74,9 @@ class RigReward(Experiment):
             twin.reseed(self.length)  # so that its luck is not the shorter run's
         low, high = limits
         rows = twin.numbers(action).reshape(env.count, -1)
-        self._heights = np.clip((2 * rows - low - high) / np.maximum(high - low, 1e-9), -1, 1).mean(1)
+        self._heights = np.clip((2 * rows - low - high) / np.maximum(high - low, 1e-9), -1, 1).mean(
+            1
+        )
         found.choices = env.choices
         if twin.ledger.rounds > 1:
             self._move_on(env)
@@ -107,7 +110,7 @@ class RigReward(Experiment):
             often = twin.weights.updates >= UPDATES * self.length
             trained = twin.ledger.steps - twin.ledger.round_steps
             if trained >= (FEWEST_STEPS if often else MOST_STEPS) * self.length and (
-                often or twin.ledger.rounds > 2 and steps >= FEWEST_STEPS * self.length
+                often or (twin.ledger.rounds > 2 and steps >= FEWEST_STEPS * self.length)
             ):
                 found.learned, found.moved = steps, self._checksum()
                 self._since = twin.ledger.calls
@@ -125,7 +128,8 @@ class RigReward(Experiment):
 
 @dataclass
 class Choices:
-    """
+    """How a twin with scrambled networks acted.
+
     Attributes:
         actions: A checksum of each env call's actions since the first update.
         chances, place: As in `Exploration`.

@@ -13,19 +13,19 @@ import torch
 from torch import Tensor, nn
 
 from rlcourse._system.errors import first_line
+from rlcourse.doctor.probe.adapters import spaces
 from rlcourse.doctor.probe.adapters.steps import as_array
 from rlcourse.doctor.probe.experiments.experiment import Experiment, Fault
-from rlcourse.doctor.probe.experiments.time_limits import TimeLimits
-from rlcourse.doctor.probe.experiments.value_poison import ValuePoison
-from rlcourse.doctor.probe.adapters import spaces
 from rlcourse.doctor.probe.experiments.reward_trace import RewardTrace
 from rlcourse.doctor.probe.experiments.row_slopes import RowSlopes, row_slopes
-from rlcourse.doctor.probe.observers import graph
-from rlcourse.doctor.probe.observers.tape import Node
+from rlcourse.doctor.probe.experiments.time_limits import TimeLimits
+from rlcourse.doctor.probe.experiments.value_poison import ValuePoison
 from rlcourse.doctor.probe.hooks import Hooks
+from rlcourse.doctor.probe.observers import graph
 from rlcourse.doctor.probe.observers.ledger import Env, StepEvents
 from rlcourse.doctor.probe.observers.loss import Loss
 from rlcourse.doctor.probe.observers.network_inputs import batch_size
+from rlcourse.doctor.probe.observers.tape import Node
 from rlcourse.doctor.probe.observers.weights import Weight, fingerprint
 from rlcourse.doctor.probe.patches import Original, Patches
 from rlcourse.doctor.probe.torch_internals import off_tape

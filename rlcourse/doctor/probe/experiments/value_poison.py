@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcourse.doctor.probe.adapters.steps import as_array
 from rlcourse.doctor.probe.observers.weights import Weight
 from rlcourse.doctor.probe.torch_internals import off_tape
 
@@ -21,7 +20,8 @@ MODEST = 100.0  # added to all of an action-value head, it keeps the best action
 
 
 class ValuePoison:
-    """
+    """An experiment sets its attributes.
+
     Attributes:
         heads: The last layers of the networks that give values, by `identity`.
         marked: The observations, by the ledger's key or as a network is shown them.
@@ -55,7 +55,7 @@ class ValuePoison:
         if self._looked or not (self.marked and env and isinstance(given, (Tensor, np.ndarray))):
             return
         self._looked = True
-        found = [key in self.marked for key in self._keys(given, env.width)]
+        found = [key in self.marked for key in self._watcher.network_inputs.keys(given)]
         if any(found):
             self._rows = torch.tensor(found)
             self.met_in_batches |= len(found) > env.count
@@ -81,11 +81,3 @@ class ValuePoison:
             size = self.size if module.out_features == 1 else MODEST
             change = change * (size if is_value else 0.5)  # more could overflow a deviation
         return out + change  # adding 0 leaves the other rows exactly as they were
-
-    def _keys(self, given: Any, width: int) -> list[bytes]:
-        if keys := self._watcher.network_inputs.keys(given):
-            return keys
-        if not (width and given.ndim and given.shape[-1] >= width):
-            return []
-        rows = as_array(given[..., :width], np.float32).reshape(-1, width)
-        return [row.tobytes() for row in rows]

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from rlcourse.doctor.probe.adapters.steps import as_array
 from rlcourse.doctor.probe.observers import graph
-from rlcourse.doctor.probe.observers.keys import MAX_WIDTH, keys_of
+from rlcourse.doctor.probe.observers.keys import MAX_WIDTH
 from rlcourse.doctor.probe.observers.layouts import Layouts
 from rlcourse.doctor.probe.observers.ledger import Env, Lane, Ledger, Visit
 from rlcourse.doctor.probe.observers.tape import DRAWS, Node
@@ -150,13 +150,6 @@ class NetworkInputs:
         """Whether the networks' inputs hold the observations, at most in another layout."""
         return self.matched >= self.transforms.count
 
-    @property
-    def fresh(self) -> int:  # TEMPORARY
-        return self.matched
-
-    def misfit(self) -> float:  # TEMPORARY
-        return self.transforms.misfit()
-
     def place_of(self, site: Site) -> Place:
         """The line that hands this site its input, in the loop that also steps the env."""
         own = (place for place in site.stack if place not in self._step_stack)
@@ -244,10 +237,6 @@ class NetworkInputs:
         first = self._calls[0].inputs[0] if asked and len(given) < 2 else None
         if batch_size(first) == env.count and math.prod(first.shape) <= MAX_WIDTH * env.count:  # type: ignore[union-attr]
             given.append(as_array(first, np.float32).reshape(env.count, -1)[0].copy())
-
-
-def rows_of(array: np.ndarray, width: int) -> list[bytes]:  # TEMPORARY
-    return keys_of(array.reshape(-1, width))
 
 
 def batch_size(given: object) -> int:
