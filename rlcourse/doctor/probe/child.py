@@ -34,6 +34,8 @@ def prepare() -> None:
 
     if int(torch.__version__.partition(".")[0]) < 2:
         raise UsageError(f"It has torch {torch.__version__}, and the doctor needs 2.0 or later")
+    from rlcourse.doctor.probe.old_torch import show_indexing
+
     for name in ("jobs", "seeding"):
         importlib.import_module(f"rlcourse.doctor.probe.{name}")
     for name in ("gymnasium", "gym"):  # once for all runs; a fault shows if the script imports it
@@ -41,6 +43,7 @@ def prepare() -> None:
             importlib.import_module(name)
     torch.optim.SGD([torch.zeros(1)], lr=1)  # the first optimizer spends a second on imports
     _shadow.cover_libraries()
+    show_indexing()
 
 
 def work(requests: BinaryIO, replies: BinaryIO, folder: Path) -> NoReturn:

@@ -152,6 +152,9 @@ class _Worker:
         self._watch = False  # the imports below may make modules
         from torch.optim.optimizer import register_optimizer_step_post_hook
 
+        from rlcourse.doctor.probe.old_torch import show_indexing
+
+        show_indexing()
         job = wire.loads((self._folder.parent / "job").read_bytes())
         job |= {"deadline": job["deadline"] - HEAD_START, "worker": True}
         self._watch = attach(job, self._answer)
