@@ -118,8 +118,8 @@ class Credit:
     def _changing(self, moment: int, near: list[int], **more: Any) -> ChangeOneReward:
         """It runs until these moments have been read, and on a rollout to the end of that round."""
         last, round = max(self.read[n] for n in (moment, *near) if n in self.read)
-        if not self.control.replay:
-            last = max(batch.loss for batch in self.control.batches if batch.round == round)
+        end = max(batch.loss for batch in self.control.batches if batch.round == round)
+        last = min(end, last + 3) if self.control.replay else end  # a batch may serve many losses
         return ChangeOneReward(moment, last, **more)
 
     def _at_start(self, ending: str) -> ChangeOneReward:

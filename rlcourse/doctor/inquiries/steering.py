@@ -9,7 +9,6 @@ from rlcourse.doctor.inquiries.credit import CREDIT, Credit
 from rlcourse.doctor.inquiries.pool import NOT_REPEATABLE, Twins, Undecided, cut_short
 from rlcourse.doctor.probe.experiments.credit import ReadPulls
 from rlcourse.doctor.probe.experiments.steering import Choices, Leanings, RigReward, Scramble
-from rlcourse.doctor.probe.places import NOWHERE
 from rlcourse.doctor.probe.verdicts import NOT_LEARNING, Verdicts, distorted_by
 
 FLIPPED, NEVER_ACTS = "objective-flipped", "policy-never-acts"
@@ -78,27 +77,29 @@ def _direction(twins: Twins, first: Pair, say: Verdicts) -> None:
     if not first.share:
         steps = len(first.gaps)
         raise Undecided(f"the networks chose none of the {steps:,} actions after the first update")
-    pair = first if first.sureness >= SURE or first.high.why == "finished" else _pair(twins, LONGER)
+    credit = Verdicts()
+    if first.sureness < SURE:
+        with contextlib.suppress(Undecided):
+            Credit(twins).judge(credit)
+    if credit.proven(CREDIT):
+        raise Undecided(distorted_by(CREDIT))
+    unsure = abs(first.sureness) < SURE and first.high.why == "answered"
+    pair = _pair(twins, LONGER) if unsure or first.sureness <= -SURE else first
     if pair.sureness >= SURE:
         say.fine(FLIPPED)
         return
     if pair.sureness > -SURE:
         why = "in a short run with a rigged reward, the actions moved neither to it nor away"
         raise Undecided(cut_short(pair.high.why, why))
-    if pair is first:  # a short script has had all its time, so it needs other luck
-        pair = _pair(twins, LONGER)
     apart = pair.learned[pair.learned != 0]
     evidence = (
         "One twin run paid for high actions and another for low ones, with the same observations "
         f"and random numbers. Of the {len(apart):,} actions in which they then differed, "
         f"{np.mean(apart < 0):.0%} went against the reward."
     )
-    credit, place, verdicts = Credit(twins), NOWHERE, Verdicts()
+    place = first.high.place
     with contextlib.suppress(Undecided):
         place = twins.answer(ReadPulls()).objective
-        credit.judge(verdicts)
-    if verdicts.proven(CREDIT):
-        raise Undecided(distorted_by(CREDIT))
     clear = pair.sureness <= -2 * SURE and pair.learned.mean() < -0.1 * pair.share
     if clear and first.sureness <= -SURE / 2:
         say.bug(FLIPPED, place, f"{evidence} Another pair, with other random numbers, agreed.")

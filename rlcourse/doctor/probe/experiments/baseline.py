@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 ENOUGH_DRAWS = 10  # a step that is drawn so often in the mean is missed once in 20,000 runs
 FEWEST_UPDATES, MAX_UPDATES = 40, 50_000
+WAIT = 600  # steps of one env, for a first termination
 TAPED_LOSSES = 4  # of each of the first rounds
 
 
@@ -28,7 +29,7 @@ class Course:
         fingerprints: Of the weights, after each optimizer step.
         draws: About how often an event was trained on.
         first_fit, targets: The number of the first loss that fits values, and its targets.
-        heads, critics: Last layers that are fitted to a target, and to one with a reward in it.
+        heads, critics: Last layers that are fitted to a target, and that a reward is added to.
         inputs: Whether the networks get the "raw" observations, a "fixed" map of them, or "other".
         limit, shortened: The time limit, if one was seen, and whether it is the twin's.
     """
@@ -94,7 +95,7 @@ class Baseline(Experiment):
         for _, prediction, target, reward in loss.regressions[-2:]:
             course.heads |= twin.heads(prediction)
             if reward and target.data:
-                course.bootstraps, course.critics = True, course.critics | twin.heads(prediction)
+                course.bootstraps, course.critics = True, course.critics | twin.heads(target)
                 course.target_place = course.target_place or reward.place
         rows = next(filter(None, map(loss.rows, loss.ends[:4])), None)
         if rows and twin.ledger.rounds > 1 and self._fresh is not False:
@@ -141,6 +142,7 @@ class Baseline(Experiment):
         events = self._trained_events()
         if not events["truncated"] and not twin.limit_out_of_reach():
             return False
-        if not events["terminated"] and events["truncated"] < 3 and not twin.limit_out_of_reach():
+        waited = events["truncated"] >= 3 and max(twin.calls_of.values()) >= WAIT
+        if not (events["terminated"] or waited or twin.limit_out_of_reach()):
             return False
         return all(draws.get(event, 0) >= ENOUGH_DRAWS for event in events)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 UPDATES, FEWEST_STEPS, MOST_STEPS = 100, 400, 1500  # of learning
 WATCHED_CHOICES, WATCHED_NUMBERS, FEWEST_CALLS = 400, 100, 30
-SCRAMBLE_EVERY = 20  # env calls
+SCRAMBLE_EVERY = 40  # env calls
 RISING = 2000  # draws, for which a chance of exploring must stay above 1 and grow
 
 
@@ -61,6 +61,7 @@ class RigReward(Experiment):
     length: int = 1
 
     def begin(self) -> None:
+        self.twin.ignore_rows()
         self._found, self._random = Leanings(), np.random.default_rng(self.length)
         self._heights = np.zeros(0)
         self._usual, self._calls = 0.0, 0  # the env's own mean reward
@@ -150,11 +151,12 @@ class Scramble(Experiment):
     It goes on to the script's end if it can. If two seeds act alike, the networks never acted.
     """
 
-    REACHES_LIMIT, SHARE = False, 0.3
+    REACHES_LIMIT, SHARE = False, 0.55
 
     seed: int
 
     def begin(self) -> None:
+        self.twin.ignore_rows()
         self._found, self.twin.idle = Choices(), True
         self._exploration, self._above = Exploration(self.twin.patches), 0
 

@@ -81,6 +81,10 @@ class Twin(Watcher):
         if self.taping:
             super().open_window(0)
 
+    def ignore_rows(self) -> None:
+        """Save the time that it takes to record observations."""
+        self._dropped.add("rows")
+
     def limit_out_of_reach(self) -> bool:
         """Whether an episode would have come to the time limit by now, if one ever does."""
         calls, known = max(self.calls_of.values(), default=0), self.limits and self.limits.longest
@@ -167,7 +171,7 @@ class Twin(Watcher):
         return loss
 
     def stepping(self, optimizer: torch.optim.Optimizer) -> list[Weight]:
-        weights = super().stepping(optimizer)
+        weights = [] if self.idle else super().stepping(optimizer)
         if self.frozen or self.idle:  # optimizers pass over weights that have no gradient
             self._held = [(p, p.grad) for group in optimizer.param_groups for p in group["params"]]
             for tensor, _ in self._held:
@@ -177,7 +181,10 @@ class Twin(Watcher):
     def step_done(self, weights: list[Weight]) -> None:
         while self._held:
             tensor, tensor.grad = self._held.pop()
-        super().step_done(weights)
+        if self.idle:
+            self.weights.updates += 1
+        else:
+            super().step_done(weights)
         self.experiment.updated(weights)
         self.batch = self.live_rows = 0
         self._check_clock()

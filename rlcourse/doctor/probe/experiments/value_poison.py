@@ -37,6 +37,7 @@ class ValuePoison:
         self.marked: set[bytes] = set()
         self.size, self.shift = MODEST, 0.0
         self.everywhere = self.met_in_batches = self._looked = False
+        self._features = 0  # of the last layer that met marked rows
         self._rows: Tensor | None = None  # which rows of the current input are marked
 
     @property
@@ -59,12 +60,13 @@ class ValuePoison:
         if any(found):
             self._rows = torch.tensor(found)
             self.met_in_batches |= len(found) > env.count
-        elif found and (self.everywhere or not getattr(given, "requires_grad", False)):
+        elif found or given.shape[-1:] != (self._features,):
             self._rows = None  # else a head is called on its own, with a trunk's features
 
     def output(self, module: nn.Module, out: Any) -> Any:
         if not isinstance(module, nn.Linear) or (self._rows is None and not self.shift):
             return out
+        self._features = module.out_features
         weight = self._watcher.weights.find(module.weight)
         is_value = weight is not None and self.identity(weight) in self.heads
         if not (is_value or self.everywhere):

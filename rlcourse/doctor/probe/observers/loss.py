@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -198,22 +197,6 @@ class Loss:
             return None
         shape = [len(rows.keys), self.action_width]
         return next((n for n in graph.inputs(prediction) if graph.shape(n) == shape), None)
-
-    def constants(self) -> dict[str, list[float]]:
-        """Targets and advantages: what meets live values in the loss, by line and operation."""
-        found: dict[str, list[float]] = {}
-        for node in sorted(self.live, key=lambda n: n.order):
-            combines = node.op in DISTANCES or node.op in ("sub", "rsub", "mul")
-            if combines and node.clock == self.clock and not node.density:
-                for position, operand in enumerate(node.args[:2]):
-                    site = found.setdefault(f"{node.place[1]} {node.op} {position}", [])
-                    if isinstance(operand, float):
-                        site.append(operand)
-                    elif isinstance(operand, Node) and not operand.grad and len(site) < 8192:
-                        site += graph.values(operand).ravel()[:8192].tolist()
-        targets = (graph.values(r.target).ravel()[:8192].tolist() for r in self.regressions)
-        found["targets"] = list(itertools.chain(*targets))
-        return {site: numbers for site, numbers in found.items() if numbers}
 
 
 def _parts(node: Node, weighted: bool) -> list[tuple[Node, int]]:
