@@ -16,8 +16,8 @@ from rlcourse.doctor.catalogue import KINDS
 from rlcourse.doctor.diagnosis import Diagnosis
 from rlcourse.doctor.inquiries import Inquiries, without_twins
 from rlcourse.doctor.interpreters import WAY_OUT, Interpreter, choose
+from rlcourse.doctor.merging import with_workers
 from rlcourse.doctor.notebooks import python_cells
-from rlcourse.doctor.probe import workers
 from rlcourse.doctor.probe.programs import IN_CELL, Program
 from rlcourse.doctor.probe.verdicts import Verdicts
 from rlcourse.doctor.probe.watched import Record, Watched
@@ -28,8 +28,6 @@ from rlcourse.doctor.script_runs import Run, Runs
 SHORTEST, LONGEST = 3, 3600
 TO_REPORT, TO_TIDY = 1.2, 0.8  # seconds that are kept back
 IN_WORKERS = "it needs twin runs, which cannot repeat training in worker processes"
-# Their checks take it that weights move only where the watched process moves them.
-_NEED_STILL_WEIGHTS = ("ratio-not-one", "target-update-reversed")
 _ENDS = {
     "finished": "It ran to its end.",
     "crashed": "",
@@ -69,7 +67,7 @@ def examine(
     ):
         run = runs.start(deadline=deadline - TO_REPORT)
         inquiries.run_beside(lambda: run.done)
-        watched, trained = _with_workers(run.answer() or _unanswered(run, interpreter), run)
+        watched, trained = with_workers(run.answer() or _unanswered(run, interpreter), run)
         refused = watched.crash and refusal(watched.crash, run.child.output(), run.copy)
         runs.end(run)  # and all that it started, which would slow the twins
         say, record = watched.verdicts, watched.record
@@ -161,36 +159,6 @@ def _requested(
     cells = python_cells(path) if path.suffix.lower() == ".ipynb" else None
     path = path.resolve()
     return Program(str(path), words, cells=cells), choose(python, path.parent)
-
-
-def _with_workers(own: Watched, run: Run) -> tuple[Watched, int]:
-    """What all the script's processes showed, and how many workers trained if it did not itself."""
-    answers = workers.answers(run.child.folder)
-    trained = [answer for answer in answers if isinstance(answer, Watched)]
-    trained.sort(key=lambda worker: -worker.record.updates)
-    crashes = [worker.crash for worker in trained if worker.crash]
-    if own.record.steps and own.record.updates:
-        for worker in trained:
-            own.verdicts.merge(worker.verdicts)
-        trained = []
-    elif trained:
-        first, *others = trained
-        if own.record.updates:  # it applies their gradients, and saw too little to call one fine
-            others.append(own._replace(verdicts=Verdicts(found=own.verdicts.found)))
-        for other in others:
-            first.verdicts.merge(other.verdicts)
-            first.record.steps += other.record.steps
-            first.record.updates += other.record.updates
-        own = first._replace(stopped=own.stopped, crash=own.crash)
-    else:  # a worker's crash may be why nothing trained
-        crashes = answers
-    if workers.share_weights(run.child.folder):
-        for kind in _NEED_STILL_WEIGHTS:
-            if own.verdicts.found.pop(kind, None):
-                own.verdicts.incomplete(kind, "several processes move the same weights at once")
-    if crashes and not own.crash:
-        own = own._replace(stopped="crashed", crash=f"In a worker process:\n{crashes[0]}")
-    return own, len(trained)
 
 
 def _placed(finding: Finding, file: str) -> Finding:
