@@ -21,7 +21,9 @@ def settle(rule: Rule, kind: str, checked: bool, absent: str = "") -> None:
 def _unseen(weights: Weights) -> str:
     if not any(weight.in_loss for weight in weights.all):
         return "no loss could be followed back to a network"
-    if waiting := [w for w in weights.all if w.optimizer and w.network and not w.steps]:
+    unstepped = (w for w in weights.all if w.optimizer and w.network and not w.steps)
+    # A class that makes its own optimizer gives one to the target network too.
+    if waiting := [w for w in unstepped if not (w.moves or w.bootstraps)]:
         return f"the optimizer of {listed(waiting)} had not taken a step"
     # A copy with no optimizer of its own, as in A3C, computes the gradient for another.
     copies = {w.shape for w in weights.all if w.in_loss and not w.optimizer}
