@@ -14,7 +14,7 @@ from torch.distributions import Categorical
 from rlcourse import doctor
 from rlcourse.doctor.probe.observers import tape
 
-ROWS = {"obs-stale", "obs-aliased", "obs-destroyed", "replay-unwritten"}
+ROWS = {"obs-stale", "obs-aliased", "obs-destroyed", "replay-unwritten", "max-for-taken-action"}
 
 
 def cart(change=None, space=None):
@@ -59,6 +59,15 @@ class Around(nn.Module):
 
     def forward(self, x):
         return self.layers(self.before(x))
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.memory, self.head = nn.GRU(4, 8, batch_first=True), nn.Linear(8, 2)
+
+    def forward(self, windows):
+        return self.head(self.memory(windows)[0][:, -1])
 
 
 class Box:
@@ -150,6 +159,7 @@ FORMS = {
         "net": lambda: mlp(5),
         "see": lambda frames: np.concatenate([*frames[-1].values()]),
     },
+    "a window for a recurrent network": {"net": Recurrent, "see": np.array},
     "a container": {
         "net": lambda: Around(lambda box: box.rows, mlp()),
         "call": lambda net, x: net(Box(x)),
@@ -165,7 +175,8 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_rows_are_followed(form):
     right = dqn(**FORMS[form])
-    assert not right.findings and set(right.checked) >= ROWS | {"max-for-taken-action"}, right
+    unchecked = {"replay-unwritten"} if "window" in form else set()  # its frames may be padding
+    assert not right.findings and ROWS - set(right.checked) == unchecked, right
     assert dqn(**FORMS[form], fault="mismatch").bugs == ["sample-mismatch"]
 
 
@@ -181,6 +192,24 @@ def test_frames_that_the_script_redraws_are_known_by_what_the_network_was_shown(
     assert not dqn(**form).findings
     assert dqn(**form, fault="mismatch").bugs == ["sample-mismatch"]
     assert dqn(**form, fault="stale").bugs == ["obs-stale"]
+
+
+def test_a_rescaled_window_is_not_stale_for_holding_the_last_observation():
+    assert not dqn(net=Recurrent, see=lambda frames: np.array(frames)[1:] / 2).findings
+
+
+def test_an_inverse_model_learns_the_action_before_its_observation_on_purpose():
+    env, net, rows = cart(), mlp(), []
+    with doctor.watch() as report:
+        env.reset(seed=0)
+        for action in np.random.default_rng(0).integers(2, size=100):
+            obs, _, terminated, truncated, _ = env.step(action)
+            rows.append((torch.tensor(obs), torch.tensor(action)))
+            if terminated or truncated:
+                env.reset()
+        later, actions = map(torch.stack, zip(*rows, strict=True))
+        nn.functional.cross_entropy(net(later), actions).backward()
+    assert not report.findings
 
 
 @pytest.mark.parametrize("explore", [0.2, 0.8])

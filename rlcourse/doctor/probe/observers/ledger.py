@@ -130,6 +130,10 @@ class Ledger:
         return known
 
     @property
+    def lanes(self) -> int:
+        return sum(env.count for env in self.envs.values())
+
+    @property
     def distinct(self) -> bool:
         """Whether observations rarely come up twice, so that a row tells its step."""
         return self._repeats <= 0.3 * self._shown

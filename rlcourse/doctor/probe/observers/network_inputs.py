@@ -69,7 +69,8 @@ class NetworkInputs:
         self._early: dict[tuple[str, int], list[np.ndarray]] = {}
         self.sites: dict[tuple[Place, ...], Site] = {}
         self.listening = False  # to the modules inside the latest call
-        self.matched = 0  # steps at which some input held an observation
+        # Steps before which a network was called, and those at which it got an observation.
+        self.asked = self.matched = 0
         self.shown: list[bytes] = []
         self.choosers, self.contested = Counter[str](), Counter[str]()
         self.actions: deque[Any] = deque(maxlen=500)
@@ -128,6 +129,7 @@ class NetworkInputs:
         self._note_clock(env, asked)
         if not asked:
             return
+        self.asked += 1
         self._step_stack = self._step_stack or _stack()
         if self._readings is None:
             self._readings = [reading for call in self._calls if (reading := self._read(call, env))]
@@ -186,7 +188,7 @@ class NetworkInputs:
         if visit is None or visit.lane is not lane:
             return False
         # More rows than there are envs are a batch, such as a rollout whose values are wanted.
-        return len(reading.rows) <= sum(env.count for env in self._ledger.envs.values())
+        return len(reading.rows) <= self._ledger.lanes
 
     def _match(self, env: Env, lane: Lane, row: int, readings: list[Reading]) -> bool:
         fresh = {reading.site for reading in readings if lane.obs in reading.frames}

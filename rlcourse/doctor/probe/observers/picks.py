@@ -39,6 +39,10 @@ def steps(pick: Taken, loss: Loss) -> list[Visit | None]:
     rows = loss.rows(pick.node)
     if rows is None or len(rows.visits) == len(pick.actions):
         return rows.visits if rows else []
+    if graph.shape(rows.node)[:1] == [len(pick.actions)] and rows.node.value.dim() == 3:
+        size = len(rows.visits) // len(pick.actions)  # windows [B, T, D], each for its newest step
+        windows = (rows.visits[i : i + size] for i in range(0, len(rows.visits), size))
+        return [max(filter(None, w), key=lambda v: v.number, default=None) for w in windows]
     # A loop takes one row after another, as q[i][a] or q[i, a].
     for node in (pick.node, *pick.node.parents[:1]) if len(pick.actions) == 1 else ():
         if node.op == "getitem" and graph.shape(node.parents[0])[:-1] == [len(rows.visits)]:

@@ -59,7 +59,8 @@ class Transforms:
     def note(self, env: Env, lane: Lane, row: int, calls: Sequence[Call]) -> None:
         """The networks have had these inputs, of which `row` is for this lane."""
         everything = [x for call in calls for x in call.arguments]
-        alike = [x for call in calls for x in _as_wide(call.inputs, env) if _rows(x) > row]
+        most = self._ledger.lanes  # more rows than that are windows, or a batch
+        alike = [x for call in calls for x in _as_wide(call.inputs, env) if row < _rows(x) <= most]
         given = alike[-1] if alike else everything[0]
         shape = (env.width,) if alike else _sample_shape(given)
         values = _table(given, shape)

@@ -31,8 +31,10 @@ class StaleObservations(Rule):
             self._transformed(env)
         elif seen.matched:
             self._matched(env, list(seen.sites.values()))
-        elif env.form:
-            self.say.unseen(KIND, "no network was seen to choose an action")
+        elif env.form and not seen.asked:
+            self.say.unseen(
+                KIND, "no module was called between an update or an env step and the next step"
+            )
 
     def _matched(self, env: Env, sites: list[Site]) -> None:
         most = max(_within(site.fresh) for site in sites)

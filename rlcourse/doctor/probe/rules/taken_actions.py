@@ -107,6 +107,8 @@ class TakenActions(Rule):
             return True if off[place] <= LIMITS[role] / 2 else None
         earlier = [(p.own, p.visit.arrived_by) for p in pairs if p.visit.arrived_by is not None]
         if len(earlier) > 15 and measure(earlier) < off[place] / 5:
+            if place in self._imitating:  # an inverse model, as for curiosity
+                return None
             overwritten = self.ledger.overwritten
             self.say.bug(
                 "obs-aliased" if overwritten else "obs-stale",
