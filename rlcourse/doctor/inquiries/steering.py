@@ -141,7 +141,7 @@ def _acting(twins: Twins, pair: Pair, say: Verdicts) -> None:
     elif one.why == other.why == "answered":
         say.bug(NEVER_ACTS, one.place, f"{told}.{compared} That is above 1, and rising.")
     else:
-        warm_up = (
-            "A longer warm-up does that too: with more --seconds, they run to the script's end."
-        )
+        warm_up = "A longer warm-up does that too."
+        if "time" in (one.why, other.why):
+            warm_up += " With more --seconds they go on, and may come to the script's end."
         say.note(NEVER_ACTS, one.place, f"{told}.{compared} {warm_up}")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 UPDATES, FEWEST_STEPS, MOST_STEPS = 100, 400, 1500  # of learning
 WATCHED_CHOICES, WATCHED_NUMBERS, FEWEST_CALLS = 400, 100, 30
 SCRAMBLE_EVERY = 40  # env calls
+LONGEST = 30_000  # env calls that are waited for, if no epsilon is in sight
 RISING = 2000  # draws, for which a chance of exploring must stay above 1 and grow
 
 
@@ -31,7 +32,7 @@ class Leanings:
         learned, scrambled: Where in them the time for learning was up, and the scrambling began.
         choices: How many actions there are, or 0 if they are continuous.
         moved: A checksum of the weights, as they were once it had learned.
-        start: A checksum of the actions before the first update, which only chance could make differ.
+        start: A checksum of the actions before the first update, which shows if it repeats.
         place: The line that decides whether to explore.
     """
 
@@ -170,6 +171,8 @@ class Scramble(Experiment):
             self._above = self._above + 1 if chances and chances[1] > chances[0] >= 1 else 0
             if self._above >= RISING:
                 twin.finish()
+            if len(found.actions) >= LONGEST and not chances:
+                twin.finish("long")
         return action
 
     def answer(self, why: str) -> Choices:

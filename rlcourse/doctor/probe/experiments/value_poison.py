@@ -71,15 +71,15 @@ class ValuePoison:
         is_value = weight is not None and self.identity(weight) in self.heads
         if not (is_value or self.everywhere):
             return out
-        if self.shift:
-            return out + self.shift
-        with off_tape():
-            if self._rows is None or self._rows.numel() != out.shape[:-1].numel():
-                return out
-            change = self._rows.view(*out.shape[:-1], 1).to(out)
-            if self.everywhere:
-                # The same for all units would cancel in a softmax or a layer norm.
-                change = change * (1 + torch.arange(out.shape[-1]).mul(2.4).sin().to(out) / 2)
-            size = self.size if module.out_features == 1 else MODEST
-            change = change * (size if is_value else 0.5)  # more could overflow a deviation
-        return out + change  # adding 0 leaves the other rows exactly as they were
+        with off_tape():  # in place, so that the tape holds the same operations as in a control
+            if self.shift:
+                out.data += self.shift
+            elif self._rows is not None and self._rows.numel() == out.shape[:-1].numel():
+                change = self._rows.view(*out.shape[:-1], 1).to(out)
+                if self.everywhere:
+                    # The same for all units would cancel in a softmax or a layer norm.
+                    change = change * (1 + torch.arange(out.shape[-1]).mul(2.4).sin().to(out) / 2)
+                size = self.size if module.out_features == 1 else MODEST
+                # More could overflow a standard deviation. Adding 0 leaves other rows as they were.
+                out.data += change * (size if is_value else 0.5)
+        return out
