@@ -46,7 +46,7 @@ def prepare() -> None:
     show_indexing()
 
 
-def work(requests: BinaryIO, replies: BinaryIO, folder: Path) -> NoReturn:
+def work(requests: BinaryIO, replies: BinaryIO, folder: Path) -> None:
     from rlcourse.doctor.probe import seeding
 
     if not requests.read(1):  # the doctor is gone, and the launcher will tidy up

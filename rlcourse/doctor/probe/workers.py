@@ -159,7 +159,7 @@ class _Worker:
         job |= {"deadline": job["deadline"] - HEAD_START, "worker": True}
         from rlcourse.doctor.probe import jobs  # it imports torch
 
-        self._watch = jobs.begin(job, self._answer)
+        self._watch = jobs.begin(job, self._answer)  # type: ignore[arg-type]
         register_optimizer_step_post_hook(self._stepped)
         return True
 
