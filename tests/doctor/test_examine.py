@@ -28,7 +28,7 @@ net = torch.nn.Linear(4, 2)
 optimizer = torch.optim.SGD(net.parameters(), lr=0.01)
 obs, _ = env.reset()
 for step in {steps}:
-    action = env.action_space.sample()
+    action = env.action_space.sample() if step % 4 else int(net(torch.tensor(obs)).argmax())
     after, reward, terminated, truncated, _ = env.step(action)
     y = reward + 0.9 * (not terminated) * net(torch.tensor(after)).max().detach()
     {clear}
@@ -156,7 +156,7 @@ def test_what_was_not_seen_is_not_fine(tmp_path):
     unrepeatable = online(tmp_path, first="torch.manual_seed(time.time_ns())")
     report = doctor.examine(unrepeatable, seconds=600, yes=True)
     assert report.ok and all("not repeatable" in report.not_checked[kind] for kind in ENDINGS)
-    with pytest.raises(AssertionError, match=r"(?s)termination was not checked.*no truncation"):
+    with pytest.raises(AssertionError, match=r"(?s)termination was not checked.*ended before"):
         script = online(tmp_path, limit=500)
         doctor.assert_healthy(script, seconds=600, yes=True, require="truncation-as-termination")
 

@@ -211,13 +211,12 @@ def _reach(flow: Flow, own: int, episode: list[int]) -> str | None:
     levels = np.array([flow.levels[n] for n in known])
     if flow.scalar and flow.huge and len(after) > AGE and np.ptp(levels) < 1e-3 * abs(levels[0]):
         return "all"
-    if not flow.dwarfs_all(known):
+    if not (flow.dwarfs_all(known) or (not flow.witnesses and flow.dwarfs_all(flow.levels))):
         return None
-    base = statistics.median(flow.levels[n] for n in after)
-    # Where untouched rows are known, they lie at 0.
-    base = 0.0 if flow.witnesses and len(after) < 3 else base
-    if len(after) < 3 and not flow.witnesses:
+    exact = flow.witnesses and flow.huge  # rows that were not reached then lie at 0
+    if len(after) < 3 and not exact:
         return None
+    base = statistics.median(flow.levels[n] for n in after) if len(after) >= 3 else 0.0
     height, span = flow.levels[own] - base, max(np.ptp(levels), abs(flow.levels[own] - base))
     if abs(height) < 0.1 * span:
         return (

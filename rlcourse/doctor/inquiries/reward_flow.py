@@ -22,8 +22,8 @@ class Flow(NamedTuple):
     Attributes:
         changed, unchanged: The moments whose slopes differ, and those whose slopes are the same.
         witnesses: Those of `unchanged` that were in one update with a changed one.
-        levels, usual: The slopes in the twin and in the control. Where there are witnesses, the
-            first are the differences.
+        levels, usual: The slopes in the twin and in the control. If the reward is huge and there
+            are witnesses, the first are the differences.
         huge: Whether the reward dwarfs the control's slopes.
         scalar: Whether levels can be compared between rows.
     """
@@ -41,12 +41,14 @@ class Flow(NamedTuple):
         known = [moment for moment in moments if moment in self.levels]
         if not self.scalar or len(known) < 3:
             return False
-        if self.huge or self.witnesses:
-            return self.huge
+        if self.huge:
+            return True
         # Some rows lie level that did not before.
         levels, usual = (np.array([side[m] for m in known]) for side in (self.levels, self.usual))
-        near = np.abs(levels[:, None] - levels) <= 0.04 * np.ptp(levels)
-        flat = near[near.sum(axis=1).argmax()]
+        ranked, band = np.sort(levels), 0.06 * np.ptp(levels)
+        counts = np.searchsorted(ranked, ranked + band, "right") - np.arange(len(ranked))
+        lowest = ranked[counts.argmax()]
+        flat = (levels >= lowest) & (levels <= lowest + band)
         wide = flat.sum() >= max(4, 0.3 * len(known))
         return bool(wide and np.ptp(usual[flat]) > 0.2 * np.ptp(usual) and np.ptp(levels))
 
@@ -96,7 +98,8 @@ def _flow(
     if not changed or not np.isfinite(list(levels.values())).all():
         return
     largest = max(map(abs, usual.values()))
-    if witnesses := witnesses - changed:
+    witnesses -= changed
+    huge = max(abs(levels[moment] - usual[moment]) for moment in changed) > DWARFS * largest
+    if witnesses and huge:
         levels = dict.fromkeys(unchanged, 0.0) | {m: levels[m] - usual[m] for m in changed}
-    huge = max(map(abs, levels.values())) > DWARFS * largest
     yield Flow(changed, unchanged - changed, witnesses, levels, usual, huge, scalar)

@@ -15,7 +15,8 @@ FLIPPED, NEVER_ACTS = "objective-flipped", "policy-never-acts"
 SURE = 3.0  # standard errors
 LONGER = 3  # times, for a second look
 FEW = 0.1  # of all actions
-WHOLE_RUN = 2000  # steps after the first update. A shorter run may only be a trial.
+# Env calls after the first update. A shorter run may only be a trial of one with a warm-up.
+WHOLE_RUN, WITH_EPSILON = 2000, 200
 
 
 class Pair(NamedTuple):
@@ -127,12 +128,12 @@ def _acting(twins: Twins, pair: Pair, say: Verdicts) -> None:
             told = f"The networks chose none of the first {same.index(False):,} actions"
             say.note(NEVER_ACTS, one.place, f"{told} after the first update. {slow}")
         return
-    if len(same) < WHOLE_RUN:
+    if len(same) < (WITH_EPSILON if min(one.chances, default=0) >= 1 else WHOLE_RUN):
         why = f"the networks chose none of {len(same):,} actions, too few to tell from a warm-up"
         raise Undecided(cut_short(one.why, why))
     told = (
-        f"In two twin runs with quite different networks, all {len(same):,} actions after the "
-        "first update were the same"
+        f"In two twin runs with quite different networks, the actions of all {len(same):,} env "
+        "steps after the first update were the same"
     )
     chances = " to ".join(f"{chance:.3g}" for chance in dict.fromkeys(one.chances))
     compared = f" A random number is compared with {chances} here." if chances else ""
