@@ -51,7 +51,8 @@ class TakenActions(Rule):
         for pick in [taken for taken in found if not taken.greedy][:MAX_NODES]:
             if pick.role == "discrete" and len(pick.actions) > 1 and picks.is_bare(pick.node, loss):
                 self._imitating.add(pick.node.place)
-            self._warms_up |= not picks.is_log_probability(pick, loss)
+            if pick.node.live:  # or else it was made before the tape began
+                self._warms_up |= not picks.is_log_probability(pick, loss)
             for visit, action in zip(picks.steps(pick, loss), pick.actions.tolist()):
                 if visit and visit.action is not None and not (visit.repeated or visit.final):
                     pairs = self._pairs[pick.role, pick.node.place]
