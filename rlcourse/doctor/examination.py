@@ -18,6 +18,7 @@ from rlcourse.doctor.inquiries import Inquiries, without_twins
 from rlcourse.doctor.interpreters import WAY_OUT, Interpreter, choose
 from rlcourse.doctor.merging import with_workers
 from rlcourse.doctor.notebooks import python_cells
+from rlcourse.doctor.probe import workers
 from rlcourse.doctor.probe.programs import IN_CELL, Program
 from rlcourse.doctor.probe.verdicts import Verdicts
 from rlcourse.doctor.probe.watched import Record, Watched
@@ -66,14 +67,19 @@ def examine(
         contextlib.closing(Inquiries(runs, deadline)) as inquiries,
     ):
         run = runs.start(deadline=deadline - TO_REPORT)
-        inquiries.run_beside(lambda: run.done)
+        inquiries.run_beside(lambda: run.done or workers.train(run.child.folder))
+        if in_workers := workers.train(run.child.folder):
+            inquiries.close()  # twins could tell nothing, and each has workers of its own
+            runs.end_all_but(run)
+        while not run.done and time.time() < deadline:
+            time.sleep(0.02)
         watched, trained = with_workers(run.answer() or _unanswered(run, interpreter), run)
         refused = watched.crash and refusal(watched.crash, run.child.output(), run.copy)
         runs.end(run)  # and all that it started, which would slow the twins
         say, record = watched.verdicts, watched.record
-        if trained:
+        if in_workers:
             without_twins(say, IN_WORKERS)
-        count = 0 if trained else inquiries.finish(say)
+        count = 0 if in_workers else inquiries.finish(say)
 
     def real(text: str) -> str:
         return run.with_real_paths(text, Path(program.file))

@@ -70,6 +70,11 @@ class Runs:
         self._children.remove(run.child)
         run.child.close()
 
+    def end_all_but(self, run: Run) -> None:
+        for child in self._children[:-1]:  # the last has not begun
+            if child is not run.child:
+                self.end(Run(child))
+
     def close(self) -> None:
         for child in self._children:
             child.close()

@@ -72,6 +72,10 @@ def answers(run_folder: Path) -> list[Any]:
     return [wire.loads(path.read_bytes()) for path in sorted(run_folder.glob("workers/*.answer"))]
 
 
+def train(run_folder: Path) -> bool:
+    return any(run_folder.glob("workers/*.trains"))
+
+
 def share_weights(run_folder: Path) -> bool:
     """Whether a worker that trained used weights which other processes can move."""
     return (run_folder / "workers" / "shared").exists()
