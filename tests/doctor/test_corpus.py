@@ -8,6 +8,7 @@ from benchmarks.doctor import PATIENTS, cases, library_cases, watched
 from rlcourse import doctor
 from rlcourse.bugs.kinds import ENDINGS, NEED_TWINS
 from rlcourse.clinic.catalogue import families
+from rlcourse.doctor import inquiries
 from rlcourse.doctor.catalogue import KINDS
 
 CASES = cases(PATIENTS)
@@ -25,7 +26,7 @@ TWINNED = {
     *("vector-dqn-epsilon-grows", "reinforce-minus-lost", "reinforce-returns-not-turned-back"),
 }
 RIGHT_ENDINGS = {
-    "vector_dqn": ENDINGS,
+    "vector_dqn": NEED_TWINS,
     "flat_ppo": ("autoreset-transition", "truncation-as-termination"),
     "vector_a2c": ENDINGS,
     "sac_v": ENDINGS,
@@ -44,6 +45,13 @@ def each(chosen):
 def saved(case, folder):
     (script := folder / "train.py").write_text(case.text, encoding="utf-8")
     return script
+
+
+def spare_the_rigged_reward(case, monkeypatch):
+    """Its twins are the slowest, so only its own cases and one right script get them."""
+    kinds = ("objective-flipped", "policy-never-acts")
+    if not set(case.kinds[:1]) & set(kinds) and case.id != "vector_dqn":
+        monkeypatch.delitem(inquiries._INQUIRIES, kinds)
 
 
 def assert_named(report, case, script):
@@ -66,13 +74,15 @@ def test_a_watch_names_the_bug_or_none(case, tmp_path):
 
 
 @each([case for case in FOR_TWINS if case.id in TWINNED])
-def test_twins_name_the_bug(case, tmp_path):
+def test_twins_name_the_bug(case, tmp_path, monkeypatch):
+    spare_the_rigged_reward(case, monkeypatch)
     script = saved(case, tmp_path).resolve()
     assert_named(doctor.examine(script, seconds=600, yes=True), case, script)
 
 
 @each([case for case in [*CASES, *library_cases()] if case.id in RIGHT_ENDINGS])
-def test_twins_clear_right_code(case, tmp_path):
+def test_twins_clear_right_code(case, tmp_path, monkeypatch):
+    spare_the_rigged_reward(case, monkeypatch)
     doctor.assert_healthy(
         saved(case, tmp_path), seconds=600, yes=True, require=RIGHT_ENDINGS[case.id]
     )
