@@ -40,7 +40,8 @@ class Inquiries:
         doubtful = credit.DISTORTED_BY & say.found.keys()
         for rank in ranks:
             verdicts = self._verdicts[rank].result()
-            if doubtful and verdicts.found.pop(credit.CREDIT, None):
+            if doubtful and credit.CREDIT in verdicts.found:
+                del verdicts.found[credit.CREDIT]
                 verdicts.unseen(credit.CREDIT, distorted_by(min(doubtful)))
             say.merge(verdicts)
         return self._pool.answered
