@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,8 +37,12 @@ class Run(NamedTuple):
         return wire.loads(path.read_bytes()) if path.exists() else None
 
     def with_real_paths(self, text: str, script: Path) -> str:
-        for drive in {script.anchor, Path.cwd().anchor}:
-            text = text.replace(f"{inside(self.copy, Path(drive))}{os.sep}", drive)
+        # A finding may come from a twin, whose copy lies beside this one.
+        runs = re.escape(f"{self.child.folder.parent}{os.sep}") + r"[\w-]+"
+        for folder in set(re.findall(runs, text)):
+            for drive in {script.anchor, Path.cwd().anchor}:
+                copy = inside(Path(folder, self.copy.name), Path(drive))
+                text = text.replace(f"{copy}{os.sep}", drive)
         return text
 
 
