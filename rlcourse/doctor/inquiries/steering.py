@@ -85,7 +85,10 @@ def _direction(twins: Twins, first: Pair, say: Verdicts) -> None:
     if credit.proven(CREDIT):
         raise Undecided(distorted_by(CREDIT))
     unsure = abs(first.sureness) < SURE and first.high.why == "answered"
-    pair = _pair(twins, LONGER) if unsure or first.sureness <= -SURE else first
+    pair = first
+    if unsure or first.sureness <= -SURE:
+        with contextlib.suppress(Undecided):  # the first pair may still be worth a note
+            pair = _pair(twins, LONGER)
     if pair.sureness >= SURE:
         say.fine(FLIPPED)
         return
@@ -102,7 +105,7 @@ def _direction(twins: Twins, first: Pair, say: Verdicts) -> None:
     with contextlib.suppress(Undecided):
         place = twins.answer(ReadPulls()).objective
     clear = pair.sureness <= -2 * SURE and pair.learned.mean() < -0.1 * pair.share
-    if clear and first.sureness <= -SURE / 2:
+    if clear and pair is not first and first.sureness <= -SURE / 2:
         say.bug(FLIPPED, place, f"{evidence} Another pair, with other random numbers, agreed.")
     else:
         say.note(FLIPPED, place, f"{evidence} The run was too short to rule out bad luck.")
