@@ -29,7 +29,7 @@ class Pair(NamedTuple):
     @property
     def learned(self) -> np.ndarray:
         """The gaps after the time for learning, or the later ones if the script ended sooner."""
-        end = self.high.scrambled or len(self.gaps)
+        end = min(self.high.scrambled or len(self.gaps), len(self.gaps))
         enough = self.high.learned and end - self.high.learned >= 100
         return self.gaps[self.high.learned if enough else end // 3 : end]
 
@@ -58,8 +58,8 @@ def judge(twins: Twins, say: Verdicts) -> None:
             say.unseen(kind, str(why))
 
 
-def _pair(twins: Twins, length: int) -> Pair:
-    twins.start(*(both := (RigReward(1, length), RigReward(-1, length))))
+def _pair(twins: Twins, length: int, seed: int = 0) -> Pair:
+    twins.start(*(both := (RigReward(1, length, seed), RigReward(-1, length, seed))))
     high, low = map(twins.answer, both)
     if high.why == "other actions":
         raise Undecided("the actions are neither Discrete nor a Box")
@@ -88,13 +88,13 @@ def _direction(twins: Twins, first: Pair, say: Verdicts) -> None:
     pair = first
     if unsure or first.sureness <= -SURE:
         with contextlib.suppress(Undecided):  # the first pair may still be worth a note
-            pair = _pair(twins, LONGER)
+            pair = _pair(twins, LONGER if unsure else 1, seed=1)
     if pair.sureness >= SURE:
         say.fine(FLIPPED)
         return
     if pair.sureness > -SURE:
         why = "in a short run with a rigged reward, the actions moved neither to it nor away"
-        raise Undecided(cut_short(pair.high.why, why))
+        raise Undecided(cut_short(pair.high.why) or cut_short(pair.low.why, why))
     apart = pair.learned[pair.learned != 0]
     evidence = (
         "One twin run paid for high actions and another for low ones, with the same observations "

@@ -20,7 +20,7 @@ UPDATES, FEWEST_STEPS, MOST_STEPS = 100, 400, 1500  # of learning
 WATCHED_CHOICES, WATCHED_NUMBERS, FEWEST_CALLS = 400, 100, 30
 SCRAMBLE_EVERY = 40  # env calls
 LONGEST = 30_000  # env calls that are waited for, if no epsilon is in sight
-RISING = 2000  # draws, for which a chance of exploring must stay above 1 and grow
+RISING = 500  # draws, for which a chance of exploring must stay above 1 and grow
 
 
 @dataclass
@@ -60,10 +60,11 @@ class RigReward(Experiment):
 
     sign: int
     length: int = 1
+    seed: int = 0
 
     def begin(self) -> None:
         self.twin.ignore_rows()
-        self._found, self._random = Leanings(), np.random.default_rng(self.length)
+        self._found, self._random = Leanings(), np.random.default_rng(self.seed)
         self._heights = np.zeros(0)
         self._usual, self._calls = 0.0, 0  # the env's own mean reward
         self._since, self._exploration = 0, Exploration(self.twin.patches)
@@ -72,8 +73,8 @@ class RigReward(Experiment):
         twin, found = self.twin, self._found
         if (limits := twin.action_range(env)) is None:
             twin.finish("other actions")
-        if not twin.ledger.calls and self.length > 1:
-            twin.reseed(self.length)  # so that its luck is not the shorter run's
+        if not twin.ledger.calls and self.seed:
+            twin.reseed(self.seed)  # so that its luck is not the first pair's
         low, high = limits
         rows = twin.numbers(action).reshape(env.count, -1)
         self._heights = np.clip((2 * rows - low - high) / np.maximum(high - low, 1e-9), -1, 1).mean(
