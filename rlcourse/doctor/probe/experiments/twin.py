@@ -180,7 +180,8 @@ class Twin(Watcher):
 
     def step_done(self, weights: list[Weight]) -> None:
         while self._held:
-            tensor, tensor.grad = self._held.pop()
+            tensor, grad = self._held.pop()
+            tensor.grad = grad
         if self.idle:
             self.weights.updates += 1
         else:
