@@ -16,12 +16,12 @@ from torch.optim import optimizer as optimizers
 import rlcourse
 from benchmarks.doctor import PATIENTS, watched
 from rlcourse import doctor
-from rlcourse.bugs.kinds import ENDINGS
-from rlcourse.doctor import torch_internals, watching
+from rlcourse.bugs.kinds import NEED_TWINS
+from rlcourse.doctor import watching
 from rlcourse.doctor.catalogue import KINDS
-from rlcourse.doctor.observers import ledger, tape
-from rlcourse.doctor.rules.probs_as_logits import Logits
-from rlcourse.doctor.twins.reward_flow import rows_reached
+from rlcourse.doctor.probe import torch_internals
+from rlcourse.doctor.probe.observers import ledger, tape
+from rlcourse.doctor.probe.rules.probs_as_logits import Logits
 
 
 def q_learning(steps=150, sync=20, device="cpu", env=None, reduce=lambda q: q.max(1).values):
@@ -101,9 +101,10 @@ def test_every_hook_is_removed_also_after_an_error():
 def test_each_kind_gets_one_verdict(device):
     with doctor.watch() as report:
         q_learning(device=device)
-    assert sorted([*report.checked, *report.not_checked]) == sorted(KINDS) and report.ok
+    assert sorted([*report.checked, *report.not_checked, *report.cannot_apply]) == sorted(KINDS)
+    assert report.ok
     assert {"target-stale", "obs-stale", "max-for-taken-action"} <= set(report.checked)
-    assert all("twin runs" in report.not_checked[kind] for kind in ENDINGS)
+    assert all("twin runs" in report.not_checked[kind] for kind in NEED_TWINS)
     with pytest.raises(TypeError, match=r"report\.ok"):
         bool(report)
 
@@ -112,7 +113,7 @@ def test_nothing_is_fine_before_learning_starts():
     with doctor.watch() as report:
         q_learning(steps=39)
     assert report.checked == [] and not report.ok
-    assert "Nothing was checked: learning had not started." in repr(report)
+    assert repr(report).startswith("Nothing was checked: learning had not started.\n")
 
 
 def test_a_target_is_stale_only_if_the_whole_run_never_updates_it(monkeypatch):
@@ -181,25 +182,6 @@ def test_the_users_code_stays_text(tmp_path):
     finding = doctor.Finding("obs-stale", "bug", str(script), 1, "e", "f", "01")
     page = doctor.Diagnosis([finding])._repr_html_()
     assert "&lt;script&gt;" in page and "<b>" not in page and "\x1b" not in page
-
-
-@pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("standardise", [False, True])
-def test_a_reward_reaches_other_rows_only_if_returns_cross_episodes(seed, standardise):
-    rng = np.random.default_rng(seed)
-    rewards, ends = rng.normal(size=120), np.arange(120) % 20 == 19
-
-    def returns(rewards, masked):
-        out, later = [], 0.0
-        for reward, end in zip(rewards[::-1], ends[::-1], strict=True):
-            out.append(later := reward + 0.95 * later * (not (masked and end)))
-        out = np.array(out, np.float32)
-        return {"site": ((out - out.mean()) / out.std() if standardise else out).tolist()}
-
-    poisoned = rewards + 1e6 * (np.arange(120) == 60)
-    assert rows_reached(returns(poisoned, True), returns(rewards, True)) == 0
-    assert rows_reached(returns(poisoned, False), returns(rewards, False)) == 60
-    assert rows_reached(returns(poisoned.clip(-3, 3), False), returns(rewards, False)) == 0
 
 
 def test_a_torch_that_lacks_a_private_name_is_refused_at_the_start(monkeypatch):

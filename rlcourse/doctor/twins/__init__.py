@@ -1,1 +1,0 @@
-"""Twin runs: the script again, with one thing changed, in a process of its own."""
