@@ -25,7 +25,7 @@ from pathlib import Path
 import numpy as np
 
 from rlcourse import doctor
-from rlcourse.bugs.kinds import ENDINGS
+from rlcourse.bugs.kinds import NEED_TWINS
 from rlcourse.clinic import Case, draw, write
 from rlcourse.clinic.audit import DIFFERS, SCHEDULE
 from rlcourse.clinic.cases import LEVELS, scenarios
@@ -106,11 +106,11 @@ def grading(args: argparse.Namespace) -> int:
 
 
 def doctors_verdict(case: Case) -> list[str]:
-    """Twin runs are slow, so only faults at episodes' ends get them. Others get five rounds."""
-    if set(case.answer) & set(ENDINGS):
+    """Twin runs are slow, so only faults that need them get them. Others get five rounds."""
+    if any({fault.kind, *fault.also} & set(NEED_TWINS) for fault in case.faults):
         with tempfile.TemporaryDirectory() as folder:
             (script := Path(folder, "train.py")).write_text(case.script, "utf-8")
-            return doctor.examine(script, yes=True).bugs
+            return doctor.examine(script, python=sys.executable, yes=True).bugs
     with doctor.watch() as report:
         load(re.sub(r"ROUNDS = \d+", "ROUNDS = 5", case.script))["train"](0)
     return report.bugs

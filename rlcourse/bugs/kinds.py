@@ -34,7 +34,6 @@ BUG_KINDS = {
         "Keep observations in floats from the env to the network, and scale them once.",
         "tensors",
         ("obs-stale", "obs-aliased", "replay-unwritten", *_WRONG_ROWS),
-        in_clinic=False,
     ),
     "obs-stale": Kind(
         "the agent works from an old observation",
@@ -53,7 +52,6 @@ BUG_KINDS = {
         "Draw indices below the number of rows that are stored, and not below the capacity.",
         "dqn",
         ("sample-mismatch", "ratio-not-one", "stale-rollout", "credit-misassigned"),
-        in_clinic=False,
     ),
     "optimizer-wrong-params": Kind(
         "the optimizer does not hold the weights that the loss trains",
@@ -130,7 +128,6 @@ BUG_KINDS = {
         "Empty the rollout's storage after each update.",
         "ppo",
         ("ratio-not-one", "sample-mismatch", "credit-misassigned"),
-        in_clinic=False,
     ),
     "max-for-taken-action": Kind(
         "the best action's value is fitted, and not the taken one's",
@@ -157,7 +154,6 @@ BUG_KINDS = {
         "is the one that acting reads.",
         "dqn",
         ("objective-flipped",),
-        in_clinic=False,
     ),
     "objective-flipped": Kind(
         "the update moves away from reward",
@@ -165,13 +161,11 @@ BUG_KINDS = {
         "the reward and the advantage too.",
         "reinforce",
         ("clip-wrong-side", "credit-misassigned"),
-        in_clinic=False,
     ),
     "clip-wrong-side": Kind(
         "PPO's clip acts on the wrong side",
         "Use the loss -min(ratio * advantage, clamp(ratio, 1 - eps, 1 + eps) * advantage).",
         "ppo",
-        in_clinic=False,
     ),
     "target-grad-leak": Kind(
         "gradient flows through a target",
@@ -185,7 +179,6 @@ BUG_KINDS = {
         "steps, and sum afterwards.",
         "reinforce",
         ENDINGS,
-        in_clinic=False,
     ),
     "missing-done-mask": Kind(
         "value flows across the end of an episode",

@@ -111,6 +111,22 @@ def test_a_diagnosis_needs_one_fair_name_for_each_fault():
     assert Case(2, 0, "trpo", ()).is_named_by([NOTHING])
 
 
+@pytest.mark.parametrize(
+    ("name", "fault", "doctors"),
+    [
+        ("ppo", "hopeful", "clip-wrong-side"),
+        ("reinforce", "sign", "objective-flipped"),
+        ("ddpg", "sign", "objective-flipped"),
+        ("trpo", "sign", "objective-flipped"),
+        ("reinforce", "forwards", "credit-misassigned"),
+    ],
+)
+def test_the_doctors_name_for_a_fault_of_the_first_edition_is_fair(name, fault, doctors):
+    case = Case(1, 0, name, (fault,))
+    assert case.is_named_by([doctors]) and case.is_named_by(case.answer)
+    assert case.answer != (doctors,) and KINDS.keys() <= CHOICES.keys()
+
+
 def test_hints_lead_to_a_real_function_and_only_the_debrief_names_the_bug():
     for case in CASES:
         three = hints(case)

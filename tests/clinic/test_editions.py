@@ -23,7 +23,7 @@ from rlcourse.clinic.folder import Marker
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 CLASS = FIXTURES / "class-1-cases"  # dealt.txt is what the first release dealt to this class
 # For each edition, as its release gave them: hashes of the case of each seed, and of the texts.
-RECORDED = {1: ("d555899d5357", "d6ae65d0cdbc")}
+RECORDED = {1: ("d555899d5357", "d6ae65d0cdbc"), 2: ("9cd8bec9585e", "71a4ea8c56f2")}
 FAULT = """
 [fault.no-discount]
 kind = "wrong-return"

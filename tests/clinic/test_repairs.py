@@ -17,6 +17,7 @@ REPAIRS, VARIANTS = (
 )
 FAULTS = [(name, fault) for name, family in families().items() for fault in family.faults.values()]
 PLANTED = [(name, fault.name) for name, fault in FAULTS if fault.planted]
+SAMPLE = [*PLANTED, ("reinforce", "whole"), ("ppo", "early"), ("dqn", "blank"), ("dqn", "coin")]
 CHEAP = ("lake", "reinforce", "study", "trpo")
 
 
@@ -31,9 +32,9 @@ def test_every_fault_has_two_repairs_of_its_own():
         assert len(texts - {family.healthy}) == 2, (name, fault.name)
 
 
-@pytest.mark.parametrize(("name", "fault"), PLANTED)
-def test_a_lessons_bug_fails_and_another_way_to_repair_it_passes(name, fault):
-    family, inputs = families()[name], PLANTED.index((name, fault))
+@pytest.mark.parametrize(("name", "fault"), SAMPLE)
+def test_a_bug_fails_and_another_way_to_repair_it_passes(name, fault):
+    family, inputs = families()[name], SAMPLE.index((name, fault))
     broken = Case(1, inputs, name, (fault,)).script
     assert objection_to_text(family, broken, inputs=inputs) not in ("", NO_UPDATE)
     mended = edited(family.broken([fault]), REPAIRS[name][fault][1])

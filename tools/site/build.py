@@ -22,8 +22,8 @@ MARKER = ".rlcourse-site"
 # The sidebar, after the lessons. Sphinx fails the build for a page that is in no list.
 MANUAL = {
     "Learning": "setup grader notation glossary clinic",
-    "Debugging": "debugging doctor bugs/index compare probes trace targets estimates aliasing "
-    "recipes",
+    "Debugging": "debugging doctor doctor-method bugs/index compare probes trace targets "
+    "estimates aliasing recipes",
     "Teaching": "teaching class-results gradescope class-isolation teaching-plans",
     "Projects": "project envs networks runs",
     "Algorithms": "algorithms replay teams parallel sweeps scenes navigation dagger gail",

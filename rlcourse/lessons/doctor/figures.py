@@ -87,3 +87,30 @@ def twins(prints: Mapping[str, Sequence[str]], cuts: Sequence[int], alt: str) ->
     keys = [Line2D([], [], marker=m, color=c, label=text, ls="") for m, c, text in marks.values()]
     fig.legend(handles=keys, loc="outside upper center", ncols=2, frameon=False)
     return fig
+
+
+def followed(shares: Mapping[str, np.ndarray]) -> Figure:
+    """For two scripts, the share [runs, batches] of actions that a rigged reward paid for."""
+    alt = "Monday's script comes to take the paid action. Without its minus, it comes to avoid it."
+    fig, ax = figure(alt)
+    for (label, rows), (color, dash) in zip(shares.items(), STYLES, strict=True):
+        ax.plot(rows.T, dash, color=color)[0].set_label(label)
+    ax.set(xlabel="updates so far", ylabel="share of the paid action", ylim=(-0.03, 1.03))
+    ax.legend(loc="center right")
+    return fig
+
+
+def credit(weights: Mapping[str, np.ndarray], raised: int, starts: Sequence[int]) -> Figure:
+    """For two scripts, each step's weight [B] in the loss. Episodes begin at `starts`."""
+    alt = "For each script, which steps are credited with the one reward that was raised."
+    fig, axes = figure(alt, 2, size=(6.0, 3.8), sharex=True, sharey=True)
+    for ax, (label, row), (color, _) in zip(axes, weights.items(), STYLES, strict=True):
+        ax.bar(range(len(row)), row, color=color, width=0.8)
+        for start in starts:
+            border = ax.axvline(start - 0.5, color=GREY, linestyle=":")
+        (mark,) = ax.plot(raised, row[raised] + 0.7, "v", color="black")
+        ax.set(ylabel=f"weight in\n{label}", xlim=(-1, len(row)))
+    axes[-1].set(xlabel="step of the first batch")
+    keys = ["the raised reward", "a new episode"]
+    fig.legend([mark, border], keys, loc="outside upper center", ncols=2, frameon=False)
+    return fig

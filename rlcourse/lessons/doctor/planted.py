@@ -124,3 +124,5 @@ def load(text: str, name: str) -> ModuleType:
 
 
 PATIENT = edited(SCRIPT, "np.float32(reward), next_obs", "np.float32(reward), new_obs")
+NO_MINUS = edited(SCRIPT, "return -(log_prob", "return (log_prob")
+FORWARDS = edited(SCRIPT, "reversed(range(len(delta)))", "range(len(delta))")
