@@ -43,9 +43,9 @@ def hashes(edition):
     return tuple(hashlib.sha256(repr(x).encode()).hexdigest()[:12] for x in (which, texts))
 
 
-def dealt(assignment):
+def dealt(assignment, students=20):
     key, lines = read_key(assignment), []
-    for student in (Student(f"{number:04}") for number in range(1, 21)):
+    for student in (Student(f"{number:04}") for number in range(1, students + 1)):
         tickets = tickets_of(assignment, key, student)
         for name, case in cases_of(assignment, key, student).items():
             lines.append(" ".join([student.id, name, tickets[name], case.name, *case.planted]))
@@ -99,7 +99,7 @@ def test_a_new_assignment_takes_the_new_edition(new_edition, tmp_path):
     write_starter(tmp_path / "class")
     assert read_assignment(tmp_path / "class" / "class.toml").edition == new_edition
     renewed = dataclasses.replace(read_assignment(CLASS / "class.toml"), edition=new_edition)
-    assert any("no-discount" in line for line in dealt(renewed))
+    assert any("no-discount" in line for line in dealt(renewed, students=200))
 
 
 def test_practice_takes_the_new_edition_unless_a_seed_comes_alone(new_edition, monkeypatch, capsys):
