@@ -28,7 +28,7 @@ from rlcourse.doctor.script_runs import Run, Runs
 
 SHORTEST, LONGEST = 3, 3600
 TO_REPORT, TO_TIDY = 1.2, 0.8  # seconds that are kept back
-IN_WORKERS = "it needs twin runs, which cannot repeat training in worker processes"
+IN_WORKERS = "it needs twin runs, which can repeat training in worker processes only as A3C does it"
 _ENDS = {
     "finished": "It ran to its end.",
     "crashed": "",
@@ -69,17 +69,22 @@ def examine(
         run = runs.start(deadline=deadline - TO_REPORT)
         inquiries.run_beside(lambda: run.done or workers.train(run.child.folder))
         if in_workers := workers.train(run.child.folder):
-            inquiries.close()  # twins could tell nothing, and each has workers of its own
+            inquiries.close()  # these twins could tell nothing, and each has workers of its own
             runs.end_all_but(run)
         while not run.done and time.time() < deadline:
             time.sleep(0.02)
         watched, trained = with_workers(run.answer() or _unanswered(run, interpreter), run)
         refused = watched.crash and refusal(watched.crash, run.child.output(), run.copy)
+        lone_worker = workers.first_to_learn_alone(run.child.folder)
         runs.end(run)  # and all that it started, which would slow the twins
-        say, record = watched.verdicts, watched.record
-        if in_workers:
+        say, record, count = watched.verdicts, watched.record, 0
+        if not in_workers:
+            count = inquiries.finish(say)
+        elif lone_worker:
+            with contextlib.closing(Inquiries(runs, deadline, lone_worker)) as on_one_worker:
+                count = on_one_worker.finish(say)
+        else:
             without_twins(say, IN_WORKERS)
-        count = 0 if in_workers else inquiries.finish(say)
 
     def real(text: str) -> str:
         return run.with_real_paths(text, Path(program.file))

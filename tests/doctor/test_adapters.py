@@ -61,6 +61,14 @@ def test_four_values_tell_a_time_limit_by_their_info():
     assert adapter.write_step(result, step._replace(truncated=[False]))[2] is False
 
 
+def test_a_single_env_that_resets_itself():
+    adapter, info = Adapter(gym.make("CartPole-v1")), {"final_observation": LAST}
+    step = adapter.read_step(result := (start := LAST * 0, 1.0, False, True, info))
+    assert adapter.last_obs(step, 0) is LAST
+    written = adapter.write_step(result, adapter.with_last_obs(step, 0, other := LAST + 1))
+    assert written[0] is start and written[4]["final_observation"] is other
+
+
 def test_a_reset_with_and_without_info():
     adapter, pair = Adapter(gym.make("CartPole-v1")), (LAST, LAST)
     assert adapter.read_reset((), {"seed": 3}, (LAST, {}))[:2] == (LAST, [3])

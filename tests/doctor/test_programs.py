@@ -6,6 +6,7 @@ import os
 import sys
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import pytest
 from rlcourse import UsageError, doctor
 from rlcourse.bugs.kinds import ENDINGS
 from rlcourse.doctor.notebooks import python_cells
-from rlcourse.doctor.probe import wire
+from rlcourse.doctor.probe import wire, workers
 from rlcourse.doctor.probe.programs import Program
 from rlcourse.doctor.probe.verdicts import Verdicts
 from tests.doctor.test_examine import online, run
@@ -95,7 +96,8 @@ QUICKEST = "fork" if sys.platform == "linux" else "spawn"
 def with_workers(**parts):
     usual = {"episodes": "range(30)", "clear": "own.zero_grad()", "end": JOIN, "method": QUICKEST}
     Path("train.py").write_text(WORKERS.format(**usual | parts))
-    return doctor.examine("train.py", seconds=600, yes=True)
+    with mock.patch.object(workers, "first_to_learn_alone", return_value=0):  # to spare the twins
+        return doctor.examine("train.py", seconds=600, yes=True)
 
 
 @pytest.mark.parametrize("method", sorted({QUICKEST, "spawn"}))
@@ -120,6 +122,7 @@ def test_weights_that_another_process_moves_are_no_bug():
     Path("train.py").write_text(HOGWILD.format(method=QUICKEST))
     report = doctor.examine("train.py", seconds=600, yes=True)
     assert report.ok and "several processes" in report.not_checked["ratio-not-one"], report
+    assert all("stood still" in report.not_checked[kind] for kind in ENDINGS)
 
 
 def test_a_workers_crash_is_told():

@@ -11,7 +11,7 @@ from rlcourse.doctor.probe.experiments.steering import Scramble
 
 
 def idle_pool(started):
-    def start(change, until):
+    def start(change, **job):
         started.append(change)
         return SimpleNamespace(done=False)
 

@@ -22,8 +22,9 @@ _INQUIRIES: dict[tuple[str, ...], Callable[[Twins, Verdicts], None]] = {
 class Inquiries:
     """Each inquiry is a thread that waits for twins' answers. Close it, so that they end."""
 
-    def __init__(self, runs: Runs, deadline: float) -> None:
-        self._pool, self._deadline = Pool(runs, deadline), deadline
+    def __init__(self, runs: Runs, deadline: float, lone_worker: int = 0) -> None:
+        """With a `lone_worker`, twins run only that one of the processes that train."""
+        self._pool, self._deadline = Pool(runs, deadline, lone_worker), deadline
         self._threads = ThreadPoolExecutor(len(_INQUIRIES))
         self._verdicts = [self._threads.submit(self._inquire, i) for i in range(len(_INQUIRIES))]
 

@@ -1,8 +1,10 @@
 """credit-misassigned, and rewards that cross an episode's end: which steps one reward reaches."""
 
+import contextlib
+import dataclasses
 import statistics
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -55,20 +57,23 @@ class Credit:
 
     def judge(self, say: Verdicts) -> None:
         experiment = self._in_mid_episode()
-        layers = flows(self.control, self.twins.answer(experiment))
-        if not layers:
+        episode = self.episodes[self.control.moments[experiment.moment].episode]
+        if not self._reached(experiment):  # a clip or a robust loss may be at its lower limit
+            experiment = dataclasses.replace(experiment, raised=True)
+        if not (reached := self._reached(experiment)):
             raise Undecided(NO_EFFECT)
-        own = experiment.moment
-        episode = self.episodes[self.control.moments[own].episode]
-        verdicts = [_best(_reach(flow, own, episode) for flow in one) for one in layers.values()]
         told = "In a twin run with frozen weights, one step of an episode got a huge reward."
-        for wrong, words in _WRONG.items():
-            if wrong in verdicts:
-                say.bug(CREDIT, self._loop(experiment), f"{told} {words}")
-                return
-        if "all" in verdicts:
+        for tried in (experiment, *self._next_steps(experiment, episode, reached)):
+            for wrong, words in _WRONG.items():
+                if wrong in self._reached(tried).values():
+                    say.bug(CREDIT, self._loop(tried), f"{told} {words}")
+                    return
+            if self._reached(tried).keys() - reached.keys():
+                raise Undecided("one step's reward reached no action, though a later step's did")
+        policies = [how for layer, how in reached.items() if layer not in self.control.critics]
+        if "all" in reached.values():
             self._judge_whole_episodes(experiment, episode, told, say)
-        elif None in verdicts:
+        elif None in (policies or reached.values()):  # a robust loss may blur a critic's rows
             raise Undecided("the reward changed every row of a batch, and stood out in none")
         else:
             say.fine(CREDIT)
@@ -97,11 +102,38 @@ class Credit:
 
     def first_sum(self) -> Place | None:
         """The line at which a reward first goes into a target or a return."""
-        return next(iter(self.twins.answer(self._in_mid_episode()).sums), None)
+        return next(iter(self._sums(self._in_mid_episode(), 1)), None)
+
+    def _reached(self, experiment: ChangeOneReward) -> dict[str, str | None]:
+        """For each last layer that the reward reached, how it did."""
+        own, layers = experiment.moment, flows(self.control, self.twins.answer(experiment))
+        episode = self.episodes[self.control.moments[own].episode]
+        return {name: _best(_reach(f, own, episode) for f in one) for name, one in layers.items()}
+
+    def _next_steps(
+        self, first: ChangeOneReward, episode: list[int], reached: Collection[str]
+    ) -> list[ChangeOneReward]:
+        """If the reward reached a critic but not the policy, the critic proves nothing."""
+        control, own = self.control, first.moment
+        pulled = {b.layer for b in control.batches if any(own in s for s in b.slopes.values())}
+        if control.replay or not control.weighs_actions or pulled <= set(reached):
+            return []
+        later = [n for n in episode if n > own and n in self.read][:2]
+        return [self._changing(n, [own], raised=first.raised) for n in later]
+
+    def _sums(self, experiment: ChangeOneReward, turns: int) -> list[Place]:
+        """If no line of torch or Python had the reward so many times, NumPy's are looked at too."""
+        sums: list[Place] = self.twins.answer(experiment).sums
+        if max(Counter(sums).values(), default=0) < turns:
+            with contextlib.suppress(Undecided):  # a finding must not be lost for its line
+                sums = (
+                    self.twins.answer(dataclasses.replace(experiment, in_numpy=True)).sums or sums
+                )
+        return sums
 
     def _loop(self, experiment: ChangeOneReward) -> Place:
         """The line that carries the reward on."""
-        sums = Counter[Place](self.twins.answer(experiment).sums)
+        sums = Counter(self._sums(experiment, 2))
         return sums.most_common(1)[0][0] if sums else self.control.objective
 
     def _starts(self) -> list[int]:
@@ -166,7 +198,7 @@ class Credit:
         """Weighting all steps by the episode's return is noisy, but right."""
         later = episode[episode.index(first.moment) + AGE + 1]
         sizes = []
-        for experiment in (first, ChangeOneReward(later, first.last)):
+        for experiment in (first, dataclasses.replace(first, moment=later)):
             layers = flows(self.control, self.twins.answer(experiment)).values()
             found = [f for one in layers for f in one if _reach(f, first.moment, episode) == "all"]
             sizes.append(max((abs(f.levels[later]) for f in found if later in f.levels), default=0))

@@ -41,7 +41,7 @@ class _Inquiry:
         final, reward = (event * (event in self.trained) for event in ("terminated", "only_reset"))
         self.ignored = Poison(course, final, where if final else "env", reward)
         self.final = Poison(course, "truncated", where)
-        self.alike = SwapEnding(course, "truncated")
+        self.alike = SwapEnding(course, ending="truncated")
         self.repeatable = False
 
     def run(self) -> None:
@@ -118,7 +118,7 @@ class _Inquiry:
     def terminal_values(self) -> None:
         """Terminal observations reach the weights. Is it as values?"""
         words = "In a twin run, poisoning each terminal observation changed the weights"
-        if not self.matters(SwapEnding(self.course, "terminated")):
+        if not self.matters(SwapEnding(self.course, ending="terminated")):
             if self.course.inputs == "other":
                 raise Undecided("it treats both endings alike, and its normaliser hides how")
             words += ". Reporting terminations as truncations changed nothing"
@@ -154,9 +154,12 @@ class _Inquiry:
         if self.matters(self.final):
             return False
         paid = Poison(self.course, reward="truncated")
-        self.twins.start(paid, self.alike)
         met = self.twins.answer(self.final).met_in_batches
-        if not met and self.matters(Poison(self.course, "truncated")):
+        both = SwapEnding(self.course, "truncated", ending="truncated")
+        self.twins.start(paid, self.alike if met else both)
+        if not met and not self.matters(both):
+            self.alike = both  # one twin has answered two questions
+        elif not met and self.matters(Poison(self.course, "truncated")):
             raise Undecided(
                 "final observations reach the weights by a way that could not be followed"
             )
@@ -204,7 +207,8 @@ class _Inquiry:
             self.say.fine(AUTORESET)
         elif "truncated" not in self.course.draws or not self.matters(self.final):
             if self.course.vector or not self.course.events:
-                raise Undecided("no bootstrap at a time limit was seen")
+                unseen = "truncated" not in self.course.draws and cut_short(self.course.why)
+                raise Undecided(unseen or "no bootstrap at a time limit was seen")
             self.say.cannot_apply(AUTORESET, "no env reset by itself")
         elif self.course.inputs == "other":
             raise Undecided("a normaliser could hide which observation is bootstrapped from")
@@ -215,7 +219,8 @@ class _Inquiry:
         if not self.course.events.get("truncated"):
             raise Undecided(self.no_truncation())
         if "truncated" not in self.course.draws:
-            raise Undecided("no update came after the first truncation")
+            why = "no update came after the first truncation"
+            raise Undecided(cut_short(self.course.why, why))
         if self.say.proven(AUTORESET):
             raise Undecided(distorted_by(AUTORESET))
         if not self.ignores_final():
@@ -252,7 +257,7 @@ class _Inquiry:
             cut = counted(self.course.events["truncated"], "episode")
             self.truncation_bug(
                 f"In twin runs, {cut} came to the time limit. "
-                "Reporting those as terminations and poisoning their final "
+                "Reporting truncations as terminations and poisoning the final "
                 "observations both left the weights as they were. Elsewhere the script bootstraps.",
             )
 

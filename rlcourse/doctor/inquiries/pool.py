@@ -14,9 +14,10 @@ from rlcourse.parallel.cores import usable_cores
 
 OUT_OF_TIME = "time ran out before its twin runs ended. Raise --seconds"
 CRASHED = "a twin run crashed"
+STALLED = "twins run one of its worker processes alone, and that stood still without the others"
 NOT_REPEATABLE = (
     "the script is not repeatable: two runs with the same seeds differed. "
-    "Look for a seed taken from the clock, or for threads"
+    "Look for a seed taken from the clock, for threads, or for unseeded envs in worker processes"
 )
 TO_ANSWER = 1.0  # seconds
 
@@ -28,7 +29,8 @@ class Undecided(Exception):
 class Pool:
     """Any thread may `ask`. One thread starts and ends the runs, by calling `tend` often."""
 
-    def __init__(self, runs: Runs, deadline: float) -> None:
+    def __init__(self, runs: Runs, deadline: float, lone_worker: int = 0) -> None:
+        self._lone_worker = lone_worker
         self._runs, self._deadline, self._span = runs, deadline, deadline - time.time()
         # Twins that crowd one another all end late, and the one that is awaited with them.
         self.cores = max(2, min(4, psutil.cpu_count(logical=False) or 2, usable_cores()))
@@ -64,7 +66,8 @@ class Pool:
         for experiment in sorted(waiting, key=wanted.__getitem__):
             if len(self._running) < cores:
                 until = min(time.time() + experiment.SHARE * self._span, self._deadline - TO_ANSWER)
-                self._running[experiment] = self._runs.start(change=experiment, until=until), until
+                job = {"change": experiment, "until": until, "lone_worker": self._lone_worker}
+                self._running[experiment] = self._runs.start(**job), until
 
     def close(self) -> None:
         """All that is unanswered, or asked for from now on, is out of time."""
@@ -97,4 +100,4 @@ class Twins(NamedTuple):
 
 def cut_short(why: str, otherwise: str = "") -> str:
     """The reason to give where a twin that ended for this cause did not see enough."""
-    return {"time": OUT_OF_TIME, "crashed": CRASHED}.get(why, otherwise)
+    return {"time": OUT_OF_TIME, "crashed": CRASHED, "stalled": STALLED}.get(why, otherwise)

@@ -74,7 +74,13 @@ def flows(control: Pulls, twin: Pulls) -> dict[str, list[Flow]]:
             found.setdefault(layer, []).append(flow)
     if not found and (why := cut_short(twin.why)):
         raise Undecided(why)
-    return found
+    return {layer: _whole(operations) for layer, operations in found.items()}
+
+
+def _whole(operations: list[Flow]) -> list[Flow]:
+    """One layer may give both a policy and a value. The part that missed rows speaks for none."""
+    reached = {moment for flow in operations if not flow.scalar for moment in flow.changed}
+    return [flow for flow in operations if not reached & flow.unchanged]
 
 
 def _flow(

@@ -78,6 +78,8 @@ def work(requests: BinaryIO, replies: BinaryIO, folder: Path) -> None:
     if not is_twin:
         workers.follow(str(folder))
         workers.stop_with_them(folder, watch.stop)
+    elif job["lone_worker"]:
+        workers.run_here(job["lone_worker"], watch.ended, lambda: answer(lambda: "stalled"))
     crash = crash_of(program.run)
     if os.getpid() != process:  # a fork of the script's own has no answer to give
         os._exit(0)

@@ -2,6 +2,7 @@
 
 A worker is left alone until it uses a network. Then it gets a watch of its own. They talk through
 files: a worker leaves ID.trains and later ID.answer, and is asked for that by ID.stop or all.stop.
+One that could do the training alone also leaves N.alone, where N counts the processes as made.
 """
 
 from __future__ import annotations
@@ -21,9 +22,9 @@ from rlcourse._system.files import write_atomically
 from rlcourse._system.launcher_child import calling, in_thread
 from rlcourse.doctor.probe import wire
 from rlcourse.doctor.probe.patches import Original, Patches
-from rlcourse.doctor.probe.programs import told
+from rlcourse.doctor.probe.programs import crash_of, told
 
-LOOK, PATIENCE = 0.05, 5  # seconds
+LOOK, STILL, PATIENCE = 0.05, 1, 5  # seconds
 WHOLE_RUN = 1000  # a worker that ends after fewer steps may have done a slice of the training
 HEAD_START = 0.5  # a worker's deadline is so much before the script's
 
@@ -34,7 +35,7 @@ def follow(run_folder: str) -> None:
     folder.mkdir(exist_ok=True)
 
     def in_worker(original: Original, process: Any, *args: Any, **kwargs: Any) -> Any:
-        process.run = _Worker(folder, process.run).run
+        process.run = _Worker(folder, process.run, process._identity).run
         return original(process, *args, **kwargs)
 
     def ending(original: Original, process: Any) -> None:
@@ -81,6 +82,32 @@ def share_weights(run_folder: Path) -> bool:
     return (run_folder / "workers" / "shared").exists()
 
 
+def first_to_learn_alone(run_folder: Path) -> int:
+    """The number of a worker that acts and moves shared weights, as A3C's do, or else 0."""
+    return min((int(path.stem) for path in run_folder.glob("workers/*.alone")), default=0)
+
+
+def run_here(
+    number: int, ended: Callable[[str | None], object], stalled: Callable[[], object]
+) -> None:
+    """For a twin: that worker runs in this process, and no later one starts. So it repeats."""
+
+    def notice_a_stall() -> None:
+        used = -1.0
+        while time.process_time() > used + STILL / 200:
+            used = time.process_time()
+            time.sleep(STILL)
+        stalled()
+
+    def starting(original: Original, process: Any) -> None:
+        if process._identity == (number,):
+            in_thread(notice_a_stall)
+            ended(crash_of(process.run))
+        original(process)
+
+    Patches().wrap(BaseProcess, "start", starting)
+
+
 def _collect(folder: Path, whom: str) -> None:
     (folder / f"{whom}.stop").touch()
     deadline = time.time() + PATIENCE
@@ -100,7 +127,8 @@ class _FollowOnArrival:
 
 
 class _Worker:
-    def __init__(self, folder: Path, work: Callable[[], None]) -> None:
+    def __init__(self, folder: Path, work: Callable[[], None], numbers: tuple[int, ...]) -> None:
+        self._numbers = numbers  # its own, after those of the workers that started it
         self._folder, self._work, self._id = folder, work, os.getpid()
         self._watch: Any = None
         self._gradients, self._steps, self._asked, self._over = 0, 0, False, False
@@ -169,7 +197,7 @@ class _Worker:
 
     def _stepped(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         self._steps += 1
-        self._owners[id(optimizer)] = optimizer
+        self._owners[id(optimizer)] = self._kept = optimizer  # it is asked after the work has ended
         if self._asked:
             self._watch.stop("time")
 
@@ -200,6 +228,8 @@ class _Worker:
             if self._gradients and os.getpid() == self._id and not path.exists():
                 if self._shares_weights():
                     (self._folder / "shared").touch()
+                    if self._steps and self._watch.ledger.steps and len(self._numbers) == 1:
+                        (self._folder / f"{self._numbers[0]}.alone").touch()
                 write_atomically(path, wire.dumps(watched := make()))
                 if not (self._over or self._is_asked()):
                     write_atomically(self._folder / "all.stop", watched.stopped)

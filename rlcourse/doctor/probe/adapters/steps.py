@@ -80,7 +80,9 @@ class Adapter:
                 truncated = truncated and bool(self._entry(info, TIME_LIMIT, 0))
                 terminated = terminated and not truncated
             paid = reward if type(reward) is float else float(as_array(reward, float).sum())
-            return Step(obs, [paid], [terminated], [truncated], {})
+            key = (terminated or truncated) and isinstance(info, Mapping) and _final_key(info)
+            finals = {0: info[key]} if key and info[key] is not obs else {}  # it has reset itself
+            return Step(obs, [paid], [terminated], [truncated], finals)
         first, last = (as_array(flags[i], bool).ravel().tolist() for i in (0, -1))
         ended = [lane for lane in range(self.count) if first[lane] or last[lane]]
         if len(flags) == 1:

@@ -62,12 +62,16 @@ class Baseline(Experiment):
     def begin(self) -> None:
         self._course, self._round_losses, self._round_start = Course(), 0, 0
         self._events: dict[Env, Counter[str]] = {}
+        self._latest: dict[Env, dict[str, int]] = {}  # the events of this round's latest step
+        self._inner: Counter[str] = Counter()  # those that another step of the round followed
         self._fresh: bool | None = None  # whether batches hold only steps of their own round
         self.twin.tape_losses(True)
 
     def step(self, env: Env, step: Step, events: StepEvents) -> Step:
+        if followed := self._latest.pop(env, None):
+            self._inner.update(followed if any(lane.trained for lane in env.lanes) else {})
         if any(events):
-            counts = {event: len(lanes) for event, lanes in events._asdict().items()}
+            counts = self._latest[env] = {e: len(lanes) for e, lanes in events._asdict().items()}
             self._events.setdefault(env, Counter()).update(counts)
         return step
 
@@ -75,7 +79,7 @@ class Baseline(Experiment):
         ledger = self.twin.ledger
         if self._has_enough():
             self.twin.finish()
-        self._round_losses, self._round_start = 0, ledger.calls
+        self._round_losses, self._round_start, self._latest = 0, ledger.calls, {}
         self.twin.tape_losses(ledger.rounds <= 3)
 
     def loss(self, loss: Loss | None) -> None:
@@ -108,7 +112,7 @@ class Baseline(Experiment):
         for event, count in self._trained_events().items():
             drawn = draws.get(event, 0) + rows * count / twin.ledger.steps
             # A rollout is trained on whole, but for its last step, perhaps.
-            draws[event] = count * ENOUGH_DRAWS / 2 if self._fresh else drawn
+            draws[event] = (count + self._inner[event]) * ENOUGH_DRAWS / 2 if self._fresh else drawn
         if twin.weights.updates >= MAX_UPDATES:
             twin.finish()
 

@@ -52,7 +52,9 @@ class Pulls:
     """What the losses of one run did.
 
     Attributes:
+        critics: The layers of `batches` that are among the `heads`, which are fitted to a target.
         replay: Whether batches held steps of earlier rounds.
+        weighs_actions: Whether the policy learns by weights on its actions, not through a critic.
         sums: The lines of the sums that the changed reward went through.
         objective: The line of the part of the loss that trains the policy.
     """
@@ -62,7 +64,9 @@ class Pulls:
     moments: list[Moment] = field(default_factory=list)
     batches: list[Batch] = field(default_factory=list)
     heads: set[int] = field(default_factory=set)
+    critics: set[str] = field(default_factory=set)
     replay: bool = False
+    weighs_actions: bool = False
     sums: list[Place] = field(default_factory=list)
     objective: Place = NOWHERE
 
@@ -122,9 +126,13 @@ class ReadPulls(Experiment):
         self._losses += 1
         for regression in loss.regressions[-2:]:
             pulls.heads |= twin.heads(regression.prediction)
-        self._note_objective(loss)
+        if not self._has_policy:
+            self._note_objective(loss)
+            pulls.weighs_actions = self._has_policy and not loss.proposals
         batches: dict[str, Batch] = {}
         for found in twin.row_slopes(loss):
+            if found.layer not in batches and twin.heads(found.end) & pulls.heads:
+                pulls.critics.add(found.layer)
             empty = Batch(twin.losses, twin.weights.updates, twin.ledger.rounds, found.layer, 0, {})
             batches[found.layer] = self._joined(batches.get(found.layer, empty), found)
         pulls.batches += batches.values()
@@ -172,8 +180,6 @@ class ReadPulls(Experiment):
         return batch._replace(checksum=zlib.crc32(b"".join(found.rows.keys), batch.checksum))
 
     def _note_objective(self, loss: Loss) -> None:
-        if self._has_policy:
-            return
         fits = {regression.node.place for regression in loss.regressions}
         if not fits:
             self._pulls.objective, self._has_policy = loss.root.place, True
@@ -197,7 +203,8 @@ class ReadPulls(Experiment):
             # Until an episode has ended, there is nothing to draw.
             self._newest = self._newest if self._starts else self._losses
             return self._losses >= self._newest + wanted or self._losses > 4 * MOST_DRAWN
-        if self.twin.ledger.rounds < 2 or not read:
+        # The first batch after a warm-up also holds only steps of its own round, but few of them.
+        if self.twin.ledger.rounds < (2 if 2 * len(read) > len(moments) else 3) or not read:
             return False
         ends = Counter(moments[n].after for n in starts)
         inside = {
@@ -219,10 +226,11 @@ class ReadPulls(Experiment):
 class ChangeOneReward(ReadPulls):
     """One moment's reward becomes huge, and it ends with the `last` loss.
 
-    It is lowered, since a script may stop at a high score.
+    It is lowered unless `raised`, since a script may stop at a high score.
 
     Attributes:
         shown, heads: If given, the value that these heads give this observation becomes huge too.
+        in_numpy: Its sums are looked for in NumPy, which is slow.
     """
 
     SHARE = 0.5
@@ -231,6 +239,8 @@ class ChangeOneReward(ReadPulls):
     last: int
     shown: bytes = b""
     heads: frozenset[int] = frozenset()
+    raised: bool = False
+    in_numpy: bool = False
 
     def begin(self) -> None:
         super().begin()
@@ -245,7 +255,7 @@ class ChangeOneReward(ReadPulls):
             return step
         paid, self._paid = list(step.reward), True
         lane = next(i for i, number in self._acting.items() if number == self.moment)
-        paid[lane] = self._trace.follow(-HUGE)
+        paid[lane] = self._trace.follow(HUGE if self.raised else -HUGE, self.in_numpy)
         return step._replace(reward=paid)
 
     def loss(self, loss: Loss | None) -> None:

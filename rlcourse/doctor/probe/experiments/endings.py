@@ -68,22 +68,6 @@ class Repeat(Experiment):
 
 
 @dataclass(unsafe_hash=True)
-class SwapEnding(Repeat):
-    """One kind of ending is reported as the other."""
-
-    ending: str
-
-    def step(self, env: Env, step: Step, events: StepEvents) -> Step:
-        if not (lanes := getattr(events, self.ending)):
-            return step
-        terminated, truncated = list(step.terminated), list(step.truncated)
-        for lane in lanes:
-            terminated[lane] = self.ending == "truncated"
-            truncated[lane] = not terminated[lane]
-        return step._replace(terminated=terminated, truncated=truncated)
-
-
-@dataclass(unsafe_hash=True)
 class Poison(Repeat):
     """The last observation of one kind of ending is spoilt, or one kind of step's reward, or both.
 
@@ -116,6 +100,23 @@ class Poison(Repeat):
             else:
                 self.twin.poison.marked.add(env.key(obs))
         return step
+
+
+@dataclass(unsafe_hash=True)
+class SwapEnding(Poison):
+    """One kind of `ending` is reported as the other, with or without a poison."""
+
+    ending: str = "truncated"
+
+    def step(self, env: Env, step: Step, events: StepEvents) -> Step:
+        step = super().step(env, step, events)
+        if not (lanes := getattr(events, self.ending)):
+            return step
+        terminated, truncated = list(step.terminated), list(step.truncated)
+        for lane in lanes:
+            terminated[lane] = self.ending == "truncated"
+            truncated[lane] = not terminated[lane]
+        return step._replace(terminated=terminated, truncated=truncated)
 
 
 @dataclass(unsafe_hash=True)

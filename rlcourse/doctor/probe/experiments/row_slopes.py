@@ -15,6 +15,7 @@ import torch
 from rlcourse.doctor.probe.observers import graph
 from rlcourse.doctor.probe.observers.loss import Loss, Rows
 from rlcourse.doctor.probe.observers.tape import Node
+from rlcourse.doctor.probe.observers.weights import Weights
 
 MAX_ENDS, MAX_NEAR = 2000, 24
 _REORDERS = {"t", "T", "permute", "transpose", "flip", "roll", "index_select", "take", "sort"}
@@ -30,12 +31,17 @@ class RowSlopes(NamedTuple):
     slopes: dict[str, np.ndarray]
 
 
-def row_slopes(loss: Loss) -> Iterator[RowSlopes]:
+def row_slopes(loss: Loss, weights: Weights) -> Iterator[RowSlopes]:
     """For each last layer that an optimizer trains. The name "wide" is that of a mix of columns."""
-    ends = {}
+    ends, layers = {}, {}
     for end in loss.ends[:MAX_ENDS]:
-        weight = next((p.weight for p in end.parents if p.weight and p.grad), None)
-        rows = loss.rows(end) if weight and weight.optimizer and not end.weight else None
+        layers[end] = next((p.weight for p in end.parents if p.weight and p.grad), None)
+    trained = {weight for weight in layers.values() if weight and weight.optimizer}
+    if not trained:  # a worker's copy may hand its gradients over
+        used = filter(None, set(layers.values()))
+        trained = {w for w in used if any(other.optimizer for other in weights.twins(w))}
+    for end, weight in layers.items():
+        rows = loss.rows(end) if weight in trained and not end.weight else None
         if weight and rows and end.value.numel() == len(rows.keys) * graph.width(end):
             ends[end] = weight, rows, _one_for_each_row(loss, end, len(rows.keys))
     wanted = list(dict.fromkeys(n for end, (*_, near) in ends.items() for n in (end, *near)))

@@ -110,7 +110,7 @@ class Twin(Watcher):
         return {self.poison.identity(w) for w in weights if w and len(w.shape) == 2}
 
     def row_slopes(self, loss: Loss) -> Iterator[RowSlopes]:
-        return row_slopes(loss)
+        return row_slopes(loss, self.weights)
 
     def trace_reward(self) -> RewardTrace:
         return RewardTrace(self.patches)
