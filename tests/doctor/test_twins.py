@@ -29,6 +29,14 @@ def test_twins_keep_to_the_cores_that_a_container_allows(usable, at_once, monkey
     assert started == [Scramble(seed) for seed in range(at_once)]
 
 
+def test_one_valuable_twin_need_not_wait_for_lesser_ones():
+    twins = idle_pool(started := [])
+    for seed, rank in enumerate((2, 2, 2, 0, 0)):
+        twins.ask(Scramble(seed), rank)
+        twins.tend(2, range(3))
+    assert started == [Scramble(0), Scramble(1), Scramble(3)]
+
+
 def test_nobody_waits_for_a_closed_pool():
     twins = pool.Twins(idle_pool([]), 0)
     twins.start(Scramble(0))

@@ -42,6 +42,7 @@ class _Inquiry:
         self.ignored = Poison(course, final, where if final else "env", reward)
         self.final = Poison(course, "truncated", where)
         self.alike = SwapEnding(course, ending="truncated")
+        self.swapped = SwapEnding(course, ending="terminated")
         self.repeatable = False
 
     def run(self) -> None:
@@ -68,7 +69,8 @@ class _Inquiry:
         """Whether the weights differ with this change, and only because of it."""
         difference = self.twins.answer(change)
         if not self.repeatable and not difference.identical:
-            controls = self.ignored, Repeat(self.course)
+            # Any twin that changed nothing will do. Where a mask is missing, `swapped` is one.
+            controls = self.ignored, *[self.swapped] * bool(self.ignored.final), Repeat(self.course)
             if not any(self.twins.answer(control).identical for control in controls):
                 raise Undecided(NOT_REPEATABLE)
             self.repeatable = True
@@ -77,6 +79,10 @@ class _Inquiry:
     def mask(self) -> None:
         # Twins that compare weights come first, as they also show whether the script repeats.
         bootstraps = "terminated" in self.trained and self.matters(self.ignored)
+        if bootstraps and "only_reset" not in self.trained:
+            with contextlib.suppress(Undecided):  # this needs fewer twins than a leak does
+                self.terminal_values()
+                return
         try:
             gap = self.leaks()
         except Undecided as why:
@@ -118,7 +124,7 @@ class _Inquiry:
     def terminal_values(self) -> None:
         """Terminal observations reach the weights. Is it as values?"""
         words = "In a twin run, poisoning each terminal observation changed the weights"
-        if not self.matters(SwapEnding(self.course, ending="terminated")):
+        if not self.matters(self.swapped):
             if self.course.inputs == "other":
                 raise Undecided("it treats both endings alike, and its normaliser hides how")
             words += ". Reporting terminations as truncations changed nothing"

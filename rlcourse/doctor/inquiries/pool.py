@@ -64,7 +64,9 @@ class Pool:
                 self._runs.end(run)  # or the copies would pile up
         waiting = [e for e in wanted if not (answers[e].done() or e in self._running)]
         for experiment in sorted(waiting, key=wanted.__getitem__):
-            if len(self._running) < cores:
+            # One may jump the queue, as a less valuable twin can hold a core for long.
+            lesser = any(wanted[other] > wanted[experiment] for other in self._running)
+            if len(self._running) < cores + lesser:
                 until = min(time.time() + experiment.SHARE * self._span, self._deadline - TO_ANSWER)
                 job = {"change": experiment, "until": until, "lone_worker": self._lone_worker}
                 self._running[experiment] = self._runs.start(**job), until

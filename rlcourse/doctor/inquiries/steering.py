@@ -138,7 +138,7 @@ def _acting(twins: Twins, pair: Pair, say: Verdicts) -> None:
         f"In two twin runs with quite different networks, the actions of all {len(same):,} env "
         "steps after the first update were the same"
     )
-    chances = " to ".join(f"{chance:.3g}" for chance in dict.fromkeys(one.chances))
+    chances = " to ".join(f"{chance:.5g}" for chance in dict.fromkeys(one.chances))
     compared = f" A random number is compared with {chances} here." if chances else ""
     if one.why == other.why == "finished":
         say.bug(NEVER_ACTS, one.place, f"{told}, up to the script's end.{compared}")
