@@ -1,17 +1,21 @@
 """How often the doctor names a planted bug, and how often it accuses right code.
 
-    python -m benchmarks.doctor [--corpus DIR | --libraries] [--quick] [--seconds N] [PATTERN ...]
+    python -m benchmarks.doctor [--corpus DIR | --libraries] [--quick | --no-twins]
+                                [--seconds N] [--jobs N] [PATTERN ...]
 
 A corpus is a folder of correct scripts with a mutants.json, as in tests/doctor/patients. Patterns
 pick cases by id. Each case goes to standard error, and the table of docs/doctor.md to the output.
-With --quick, planted bugs that need no twin runs are watched in this process.
+With --quick, planted bugs that need no twin runs are only watched. With --no-twins, right scripts
+are too, and the bugs that need twins are left out. --jobs is how many cases run at once.
 """
 
 import argparse
 import contextlib
 import fnmatch
+import functools
 import io
 import json
+import multiprocessing
 import runpy
 import statistics
 import sys
@@ -19,9 +23,13 @@ import tempfile
 import time
 import warnings
 from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
+
+import torch
 
 from rlcourse import doctor
 from rlcourse.bugs.kinds import NEED_TWINS
@@ -31,7 +39,7 @@ PATIENTS = Path(__file__).resolve().parents[1] / "tests" / "doctor" / "patients"
 
 CART, PENDULUM = "CartPole-v1", "Pendulum-v1"
 OWN = [
-    *((algo, CART, 1600) for algo in ("reinforce", "a2c", "trpo", "ppo")),
+    *((algo, CART, 1600) for algo in ("reinforce", "a2c", "trpo", "ppo", "ppo-lstm")),
     ("ppo", PENDULUM, 1600),
     ("dqn", CART, 900),
     *((algo, PENDULUM, 900) for algo in ("ddpg", "td3", "sac-v1", "sac")),
@@ -54,6 +62,10 @@ class Case(NamedTuple):
     id: str
     text: str
     kinds: list[str]
+
+    @property
+    def needs_twins(self) -> bool:
+        return bool(self.kinds) and self.kinds[0] in NEED_TWINS
 
 
 def cases(corpus: Path) -> list[Case]:
@@ -99,27 +111,48 @@ def watched(script: Path) -> doctor.Diagnosis:
     return report
 
 
+def diagnosed(case: Case, args: argparse.Namespace) -> tuple[doctor.Diagnosis, float | None]:
+    """The report, and the seconds that it took if the case was examined."""
+    with tempfile.TemporaryDirectory() as folder:
+        script, start = Path(folder, "train.py"), time.monotonic()
+        script.write_text(case.text, encoding="utf-8")
+        if args.no_twins or (args.quick and case.kinds and not case.needs_twins):
+            return watched(script), None
+        report = doctor.examine(script, python=sys.executable, seconds=args.seconds, yes=True)
+        return report, time.monotonic() - start
+
+
+def diagnoses(
+    chosen: list[Case], args: argparse.Namespace
+) -> Iterator[tuple[doctor.Diagnosis, float | None]]:
+    # One thread each, or the jobs would fight over the cores.
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(args.jobs, context, torch.set_num_threads, (1,)) as pool:
+        yield from pool.map(functools.partial(diagnosed, args=args), chosen)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"])
     parser.add_argument("--corpus", type=Path, default=PATIENTS)
     parser.add_argument("--libraries", action="store_true")
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--no-twins", action="store_true")
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
+    if args.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    chosen = [
+        case
+        for case in (library_cases() if args.libraries else cases(args.corpus))
+        if any(fnmatch.fnmatch(case.id, pattern) for pattern in args.patterns)
+        and not (args.no_twins and case.needs_twins)
+    ]
 
     total, right, extra, times = Counter[str](), Counter[str](), 0, []
-    for case in library_cases() if args.libraries else cases(args.corpus):
-        if not any(fnmatch.fnmatch(case.id, pattern) for pattern in args.patterns):
-            continue
-        with tempfile.TemporaryDirectory() as folder:
-            script, start = Path(folder, "train.py"), time.monotonic()
-            script.write_text(case.text, encoding="utf-8")
-            if args.quick and case.kinds and case.kinds[0] not in NEED_TWINS:
-                report = watched(script)
-            else:
-                report = doctor.examine(script, seconds=args.seconds, yes=True)
-                times.append(time.monotonic() - start)
+    for case, (report, seconds) in zip(chosen, diagnoses(chosen, args), strict=True):
+        times += [seconds] if seconds else []
         kind = case.kinds[0] if case.kinds else "right"
         named = bool(set(report.bugs) & set(case.kinds)) if case.kinds else report.ok
         total[kind] += 1

@@ -40,12 +40,12 @@ class Ranked(NamedTuple):
 def hidden(say: Verdicts) -> dict[str, str]:
     """For each kind whose symptoms a proven bug would cause, that bug."""
     causes: dict[str, str] = {}
+    for kind, seen in say.found.items():
+        if cause := next(filter(say.proven, seen.others), None):
+            causes[kind] = cause
     for kind, entry in KINDS.items():
         if kind in say.found and kind not in causes and _finding(say, kind).severity == "bug":
             causes = dict.fromkeys(entry.explains, kind) | causes
-    for kind, seen in say.found.items():
-        if cause := next(filter(say.proven, seen.others), None):
-            causes.setdefault(kind, cause)
     return causes
 
 
@@ -77,7 +77,7 @@ def _finding(say: Verdicts, kind: str) -> Finding:
     causes = tuple(cause for cause in seen.others if not _ruled_out(say, cause))
     return Finding(
         kind,
-        "note" if seen.strength == "note" or causes else "bug",
+        "bug" if seen.strength == "bug" or (seen.strength == "symptom" and not causes) else "note",
         seen.file,
         seen.line,
         seen.evidence,

@@ -12,7 +12,7 @@ from rlcourse.doctor import inquiries
 from rlcourse.doctor.catalogue import KINDS
 
 CASES = cases(PATIENTS)
-FOR_TWINS = [case for case in CASES if set(case.kinds[:1]) & set(NEED_TWINS)]
+FOR_TWINS = [case for case in CASES if case.needs_twins]
 # Two draws that are only added give an unbiased estimate, so that is a note.
 ONLY_NOTES = {"soft-two-draws", "sac-v-second-draw"}
 # It loses the gradient of one loss to that of another line, which may be meant.

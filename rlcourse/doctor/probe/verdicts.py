@@ -57,6 +57,15 @@ class Verdicts:
         """The behaviour is wrong, and nothing but `kind` gives it."""
         self._add(kind, Sighting("bug", *place, evidence))
 
+    def bug_or(
+        self, kind: str, place: Place, what: str, evidence: str, others: Iterable[str]
+    ) -> None:
+        """The behaviour is wrong whether `kind` or one of `others` gives it.
+
+        It is a bug that names the symptom, and lists those that are not ruled out.
+        """
+        self._add(kind, Sighting("bug", *place, evidence, what, tuple(others)))
+
     def symptom(
         self, kind: str, place: Place, what: str, evidence: str, others: Iterable[str]
     ) -> None:

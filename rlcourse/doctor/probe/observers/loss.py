@@ -169,13 +169,21 @@ class Loss:
     def rows(self, node: Node, known: bool = True) -> Rows | None:
         """The observations behind `node`. With `known`, only if the ledger has some of them."""
         unknown = None
-        for source in graph.inputs(node):
-            if source not in self._rows:
-                self._rows[source] = Rows(source, *self._network_inputs.visits(source.value))
-            if any((rows := self._rows[source]).visits):
+        for rows in self._inputs(node):
+            if any(rows.visits):
                 return rows
             unknown = unknown or (rows if rows.keys else None)
         return None if known else unknown
+
+    def all_rows(self, node: Node) -> Iterator[Rows]:
+        """Every batch of known observations behind `node`."""
+        return (rows for rows in self._inputs(node) if any(rows.visits))
+
+    def _inputs(self, node: Node) -> Iterator[Rows]:
+        for source in graph.inputs(node):
+            if source not in self._rows:
+                self._rows[source] = Rows(source, *self._network_inputs.visits(source.value))
+            yield self._rows[source]
 
     def origin(self, rows: Rows) -> Place:
         """The first line at which torch saw this batch."""

@@ -15,11 +15,12 @@ from rlcourse.doctor.probe.observers import graph
 from rlcourse.doctor.probe.observers.ledger import Env
 from rlcourse.doctor.probe.observers.loss import Loss
 from rlcourse.doctor.probe.observers.tape import Node
-from rlcourse.doctor.probe.places import NOWHERE, Place
+from rlcourse.doctor.probe.places import Place
 from rlcourse.doctor.probe.rules.rule import Rule
 
 KIND = "action-scale"
 LOW, HIGH = 0.75, 1.3  # noise and clipping bend the gain a little
+FEWEST, RECENT = 12, 200  # numbers to fit a gain to, and actions to measure a range from
 ENV, CRITIC = "The env is given", "Measured against the stored actions, the critic is given"
 
 
@@ -28,9 +29,10 @@ class ActionScale(Rule):
     NEEDS = ("weights", "tape", "rows")
 
     def start(self) -> None:
-        self._acts: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=500)
+        # For each tanh of the policy, its values with the env's actions, and where it is scaled.
+        self._acts: dict[tuple[Place, int], deque[tuple[np.ndarray, np.ndarray]]] = {}
+        self._places: dict[tuple[Place, int], Place] = {}
         self._stored_to_unit: tuple[np.ndarray, np.ndarray] | None = None
-        self._place = NOWHERE  # of the last operation on the policy's tanh
         self._right: set[str] = set()  # who was seen to get it at the right scale
         self._critic_squashed = False
 
@@ -42,11 +44,13 @@ class ActionScale(Rule):
             return
         size = env.count * env.action_width
         squashes = [n for n in nodes if n.op == "tanh" and n.data and n.value.numel() == size]
-        if squashes and graph.width(squashes[-1]) == env.action_width:
-            rows = graph.values(squashes[-1]).reshape(env.count, -1)
-            self._acts.extend(zip(rows[:4], self._unit(np.array(actions[:4]))))
-            scaled = (n for n in nodes if n.op == "mul" and squashes[-1] in graph.after_networks(n))
-            self._place = next(scaled, squashes[-1]).place
+        for number, squash in enumerate(reversed(squashes[-3:])):
+            if graph.width(squash) == env.action_width:
+                rows, key = graph.values(squash).reshape(env.count, -1), (squash.place, number)
+                kept = self._acts.setdefault(key, deque(maxlen=500))
+                kept.extend(zip(rows[:4], self._unit(np.array(actions[:4]))))
+                scaled = (n for n in nodes if n.op == "mul" and squash in graph.after_networks(n))
+                self._places[key] = next(scaled, squash).place
 
     def loss(self, loss: Loss) -> None:
         if self._bounds() is None:
@@ -79,19 +83,27 @@ class ActionScale(Rule):
             self.say.cannot_apply(KIND, "the actions are not continuous and bounded")
             return
         if self._acts:
-            squashed, unit = map(np.array, zip(*self._acts))
-            self._judge(squashed, unit, self._place, ENV)
+            # A policy may squash its mean and its spread too, beside the draw that it plays.
+            key = max(self._acts, key=lambda key: _likeness(self._acts[key]))
+            squashed, unit = map(np.array, zip(*self._acts[key]))
+            self._judge(squashed, unit, self._places[key], ENV)
         self._judge_range(env)
         if self._right == {ENV} and self._critic_squashed:
             self.say.unseen(KIND, "the env gets the right scale, but the critic's was not measured")
         elif ENV in self._right:
             self.say.fine(KIND)
+        elif any(len(pairs) >= FEWEST for pairs in self._acts.values()):
+            self.say.unseen(KIND, "noise hides how far the policy's own actions can reach")
+        elif not self._acts and len(self.network_inputs.actions) >= RECENT:
+            self.say.unseen(
+                KIND, "no tanh was seen to bound the actions, nor do they fill the range"
+            )
 
     def _judge_range(self, env: Env) -> None:
         """Only of the policy's actions: those of a warm-up span the bounds in any case."""
         seen = self.network_inputs
         recent = [action for action in seen.actions if np.size(action) == env.action_width]
-        if len(recent) < 200:
+        if len(recent) < RECENT:
             return
         unit = self._unit(np.array(recent))
         low, high = unit.min(axis=0), unit.max(axis=0)
@@ -131,7 +143,7 @@ class ActionScale(Rule):
             (squashed.ravel(), unit.ravel(), False),
             (squashed[inside], unit[inside], True),
         ):
-            if len(x) < 12 or not x.any():
+            if len(x) < FEWEST or not x.any():
                 continue
             gain = float(x @ y / (x @ x))
             noise = float(np.sqrt(np.mean((y - gain * x) ** 2)))
@@ -156,3 +168,10 @@ class ActionScale(Rule):
         assert limits is not None
         low, high = limits
         return (2 * actions - (high + low)) / (high - low)
+
+
+def _likeness(pairs: deque[tuple[np.ndarray, np.ndarray]]) -> float:
+    """The cosine between a tanh's values and the actions, or 0 if there are few."""
+    x, y = (np.ravel(column) for column in zip(*pairs))
+    size = np.linalg.norm(x) * np.linalg.norm(y)
+    return float(x @ y / size) if size and len(x) >= FEWEST else 0.0

@@ -8,11 +8,11 @@ from typing import ClassVar
 from rlcourse.doctor.probe.observers import graph
 from rlcourse.doctor.probe.observers.loss import Loss, Rows
 from rlcourse.doctor.probe.places import Place
+from rlcourse.doctor.probe.rules import early_observations
 from rlcourse.doctor.probe.rules.rule import Rule
 
 KIND = "obs-aliased"
 ENOUGH = 10  # distinct rows, for a verdict of fine
-EITHER = " It is replaced before the step is stored, or one array of the script's holds both."
 REPEATS = {"repeat", "repeat_interleave", "tile", "expand"}
 
 
@@ -38,8 +38,9 @@ class AliasedObservations(Rule):
             if reward and target.data:
                 # A target made of other networks' values of the same state is no next state.
                 copied = any(w.optimizer is None for w in target.data - prediction.data)
+                # Some targets, such as Munchausen's, look at both observations.
+                same = now and later and all(now.keys == r.keys for r in loss.all_rows(target))
                 # More rows than values: a tensor that both were cut from, and not the batch.
-                same = now and later and now.keys == later.keys
                 whole = now and len(now.keys) > prediction.value.numel()
                 self._same_inputs[bool(copied and same and not whole)] += 1
                 self._target_place = reward.place
@@ -75,11 +76,13 @@ class AliasedObservations(Rule):
                     KIND, place, "a batch's observations are alike", words, ["obs-stale"]
                 )
         elif self._target_place and self._same_inputs[True] > 2 and not self._same_inputs[False]:
-            words = (
-                "In every row of the batch, the next observation is the same as the observation."
+            early_observations.accuse(
+                self,
+                self._target_place,
+                "the next observation is the same as the observation",
+                "In every row of the batch, this target and its prediction have the same input.",
+                "the observation is passed where the next one belongs",
             )
-            kind = KIND if overwritten else "obs-stale"
-            self.say.bug(kind, overwritten or self._target_place, words + (changed or EITHER))
         elif self._evidence and self._batches[True] > 0.2 * self._batches[False]:
             self.say.unseen(KIND, "some batches had rows alike, but too few to be sure")
         elif len(self._sound) >= ENOUGH:

@@ -6,6 +6,7 @@ Methods that replay on purpose draw small batches from all that they keep, the n
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import ClassVar
 
 from rlcourse.doctor.probe.observers import graph, picks
@@ -19,6 +20,7 @@ from rlcourse.doctor.probe.rules.rule import Rule
 
 KIND = "stale-rollout"
 MAX_PICKS, MAX_UPDATES = 100, 200
+FACTORS = 4  # so many different numbers are returns, and no coefficients
 
 
 @dataclass
@@ -66,13 +68,14 @@ class StaleRollouts(Rule):
     def start(self) -> None:
         self._updates: dict[int, Update] = {}
         self._has_gradient = False
+        self._factors: set[float] = set()
 
     def loss(self, loss: Loss) -> None:
         found = [pick for pick in picks.taken(loss) if not pick.greedy]
         found = found[:: len(found) // MAX_PICKS + 1]
         found = [pick for pick in found if picks.is_log_probability(pick, loss)]
         # With nothing to weigh its actions, it imitates.
-        if not found or picks.is_bare(found[0].node, loss):
+        if not found or (picks.is_bare(found[0].node, loss) and not self._numbered(found, loss)):
             return
         self._has_gradient = True
         # A trunk may be moved by a critic's loss as well, so take what has stood still longest.
@@ -90,6 +93,15 @@ class StaleRollouts(Rule):
         update.largest = max(update.largest, *(len(rows.keys) for rows in known))
         update.signed |= _is_signed(found[0].node, loss)
         update.clipped |= any(_is_clipped(ratio.node, loss) for ratio in ratios(loss))
+
+    def _numbered(self, found: list[picks.Taken], loss: Loss) -> bool:
+        """Whether single steps are each weighed by a Python number, as in -log_prob * R."""
+        singles = [pick for pick in found[:8] if len(pick.actions) == 1]
+        for pick in singles if len(self._factors) < FACTORS else []:
+            near = loss.downstream(pick.node, lambda n: len(n.parents) == 1)
+            products = (node for node in near if node.op == "mul")
+            self._factors |= {float(x) for n in products for x in n.args if isinstance(x, Real)}
+        return bool(singles) and len(self._factors) >= FACTORS
 
     def conclude(self, finished: bool) -> None:
         updates = [update for update in self._updates.values() if len(update.visits) >= 4]

@@ -14,6 +14,7 @@ from rlcourse.doctor.probe.observers.loss import DISTANCES, Loss
 from rlcourse.doctor.probe.observers.picks import Taken
 from rlcourse.doctor.probe.observers.tape import DRAWS, Node
 from rlcourse.doctor.probe.places import Place
+from rlcourse.doctor.probe.rules import early_observations
 from rlcourse.doctor.probe.rules.coverage import settle
 from rlcourse.doctor.probe.rules.rule import Rule
 
@@ -110,10 +111,10 @@ class TakenActions(Rule):
         if len(earlier) > 15 and measure(earlier) < off[place] / 5:
             if place in self._imitating:  # an inverse model, as for curiosity
                 return None
-            overwritten = self.ledger.overwritten
-            self.say.bug(
-                "obs-aliased" if overwritten else "obs-stale",
-                overwritten or place,
+            early_observations.accuse(
+                self,
+                place,
+                "each step holds the observation that came after it",
                 "Each action is learned together with the observation that followed it, and not "
                 "with the one that it was chosen for.",
             )

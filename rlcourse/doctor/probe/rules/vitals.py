@@ -50,7 +50,9 @@ class Vitals(Rule):
                 ends = [float(numbers.min()), float(numbers.max())]
                 vitals[name] = float(numbers.mean()) if name == "entropy" else ends
                 vitals["early"] += [name] * (latest < 0.4 * self.ledger.calls)
-        if learning := [w for w in self.weights.all if w.optimizer or w.received]:
+        # A target may collect gradients, or have an optimizer that is never stepped.
+        own = (w for w in self.weights.all if w.graded or w.predicts or not w.bootstraps)
+        if learning := [w for w in own if w.optimizer or w.received]:
             still = [w for w in learning if not w.moved]
             first, now = np.array([[w.first, w.now] for w in learning], float).swapaxes(0, 1)
             with np.errstate(all="ignore"):

@@ -1,0 +1,96 @@
+"""Scripts that look alike to the doctor: it tells them apart, or says that it cannot."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.distributions import Normal
+
+from rlcourse import doctor
+
+
+def mlp(inputs, outputs):
+    return nn.Sequential(nn.Linear(inputs, 8), nn.Tanh(), nn.Linear(8, outputs))
+
+
+def dqn(fault="", munchausen=False):
+    torch.manual_seed(0)
+    env, rng = gym.make("CartPole-v1"), np.random.default_rng(0)
+    q, slow, steps = mlp(4, 2), mlp(4, 2), []
+    optimizer = torch.optim.Adam(q.parameters())
+    with doctor.watch() as report:
+        obs = env.reset(seed=0)[0].copy()
+        for t in range(90):
+            best = int(q(torch.tensor(obs)).argmax())
+            action = best if rng.random() < 0.3 else int(rng.integers(2))
+            after, _, done, _, _ = env.step(action)
+            if fault == "rebound early":
+                obs = after
+            elif fault == "one array":
+                obs[:] = after
+            steps.append((obs.copy(), action, after, 1.0 - done))
+            obs = (env.reset()[0] if done else after).copy()
+            if t >= 24:
+                drawn = [steps[i] for i in rng.integers(t + 1, size=24)]
+                s, a, later, alive = (torch.tensor(np.array(x)) for x in zip(*drawn, strict=True))
+                target = 1 + 0.9 * alive.float() * slow(s if fault == "passed" else later).amax(1)
+                if munchausen:
+                    target = target + slow(s).gather(1, a[:, None])[:, 0]
+                optimizer.zero_grad()
+                nn.functional.mse_loss(q(s).gather(1, a[:, None])[:, 0], target).backward()
+                optimizer.step()
+    return report
+
+
+@pytest.mark.parametrize("fault", ["rebound early", "one array", "passed"])
+def test_a_next_observation_that_is_the_observation_is_named_with_its_causes(fault):
+    report = dqn(fault)
+    (finding,) = report.findings
+    assert finding.severity == "bug" and "same as the observation" in finding.symptom
+    assert len(finding.causes) == 2 and "Not ruled out: obs-aliased" in repr(report)
+    assert "obs-aliased" in report.not_checked
+
+
+def test_a_target_may_look_at_both_observations():
+    assert not dqn(munchausen=True).findings
+
+
+def test_a_target_that_collects_gradients_is_not_counted_among_the_weights_that_learn():
+    assert (dqn().vitals.tensors, dqn().vitals.still) == (4, "")
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_the_scale_is_that_of_the_draw_and_not_of_a_squashed_mean(scale):
+    torch.manual_seed(0)
+    env, policy = gym.make("Pendulum-v1"), mlp(3, 1)
+    optimizer = torch.optim.Adam(policy.parameters())
+    with doctor.watch() as report:
+        obs = env.reset(seed=0)[0]
+        for _ in range(80):
+            mean = policy(torch.tensor(obs))
+            draw = Normal(mean, 1.0).rsample()
+            action, _ = draw.tanh() * scale, mean.tanh() * scale
+            obs, reward, *_ = env.step(action.detach().numpy())
+            optimizer.zero_grad()
+            (-float(reward) * (mean - draw.detach()).square()).sum().backward()
+            optimizer.step()
+    assert "action-scale" in (report.checked if scale == 2 else report.bugs), report
+
+
+def test_a_return_that_is_a_python_number_makes_a_policy_gradient():
+    torch.manual_seed(0)
+    env, policy = gym.make("CartPole-v1", max_episode_steps=8), mlp(4, 2)
+    optimizer = torch.optim.Adam(policy.parameters())
+    with doctor.watch() as report:
+        for episode in range(8):
+            obs, terms = env.reset(seed=episode)[0], []
+            for to_go in range(8, 0, -1):
+                probs = policy(torch.tensor(obs)).softmax(-1)
+                action = int(probs.multinomial(1))
+                obs = env.step(action)[0]
+                terms.append(-probs[action].log() * float(to_go))
+            optimizer.zero_grad()
+            sum(terms).backward()
+            optimizer.step()
+    assert "stale-rollout" in report.checked, report
