@@ -24,6 +24,9 @@ _WORSE = {
 def progress(vitals: Vitals) -> str:
     if not vitals.finite:
         return "Its numbers have become NaN or infinite."
+    ahead = (vitals.recent_return or 0) > (vitals.random_return or 0)
+    if vitals.against_random == "same" and ahead:
+        return "The agent does not clearly beat a random policy so far."
     if vitals.against_random:
         return _AGAINST_RANDOM[vitals.against_random]
     if vitals.against_first:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.distributions import Normal
+from torch.distributions import Beta, Categorical, Normal
 
 from rlcourse import doctor
 
@@ -94,3 +94,52 @@ def test_a_return_that_is_a_python_number_makes_a_policy_gradient():
             sum(terms).backward()
             optimizer.step()
     assert "stale-rollout" in report.checked, report
+
+
+@pytest.mark.parametrize("fault", ["", "sample-mismatch"])
+def test_the_actions_of_a_beta_policy_are_followed(fault):
+    torch.manual_seed(0)
+    env, net = gym.make("Pendulum-v1"), mlp(3, 2)
+    optimizer = torch.optim.Adam(net.parameters())
+
+    def policy(obs):
+        return Beta(*(1 + net(obs).exp()).chunk(2, -1))
+
+    with doctor.watch() as report:
+        obs = env.reset(seed=0)[0]
+        for _ in range(3):
+            steps = []
+            for _ in range(32):
+                state = torch.tensor(obs)
+                action = policy(state).sample()
+                played = policy(state).sample() if fault else action
+                obs, reward, *_ = env.step(4 * played.numpy() - 2)
+                steps.append((state, action, torch.tensor([float(reward)])))
+            states, actions, rewards = map(torch.stack, zip(*steps, strict=True))
+            optimizer.zero_grad()
+            (-policy(states).log_prob(actions) * rewards).mean().backward()
+            optimizer.step()
+    assert (
+        report.bugs == [fault]
+        if fault
+        else {"sample-mismatch", "stale-rollout"} <= {*report.checked}
+    )
+
+
+@pytest.mark.parametrize("evaluates", [False, True])
+def test_training_on_envs_that_are_not_seen_is_neither_accused_nor_cleared(evaluates, monkeypatch):
+    monkeypatch.setattr("multiprocessing.active_children", lambda: ["a worker with the envs"])
+    torch.manual_seed(0)
+    env, policy = gym.make("CartPole-v1"), mlp(4, 2)
+    optimizer = torch.optim.Adam(policy.parameters())
+    with doctor.watch() as report:
+        for _ in range(8):
+            actions = Categorical(logits=policy(torch.randn(16, 4)))
+            optimizer.zero_grad()
+            (-actions.log_prob(actions.sample()) * torch.randn(16)).mean().backward()
+            optimizer.step()
+            obs = env.reset(seed=0)[0]
+            for _ in range(6 * evaluates):
+                obs = env.step(int(policy(torch.tensor(obs)).argmax()))[0]
+    assert not report.findings and "probs-as-logits" in report.checked
+    assert ("worker processes" if evaluates else "no env") in report.not_checked["obs-stale"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -32,6 +33,7 @@ FREE_NODES, FREE_LOSSES, FREE_PASSES = 6000, 40, 400
 # Typical costs, in taped operations. A clock would let a busy machine change the verdict.
 TAPED_LOSS, PLAIN_LOSS, ENV_CALL = 100, 80, 8
 NO_ENV = "no env of gym or Gymnasium was stepped"
+ELSEWHERE = "the envs that it trains on are in worker processes, where they are not seen"
 
 
 class Watcher:
@@ -51,7 +53,7 @@ class Watcher:
         self.backwards = self.losses = self._all_taped = 0
         self.paused = False  # inside an optimizer's step
         self.keep_open = False  # every loss is taped, whatever it costs
-        self._open = self._asleep = self._learned = self._large = False
+        self._open = self._asleep = self._learned = self._large = self._has_workers = False
         self._steps_left = self._taped = self._grads = self._quiet_calls = self._acting_rows = 0
         self._next_update, self._next_round = 2 * FIRST_WINDOW, 2.0
         self.open_window(FIRST_WINDOW)
@@ -155,6 +157,7 @@ class Watcher:
         self._take()
         if loss := self._observe("tape", self._read_loss, root):
             self._observe("rows", loss.mark_lanes)
+            self._has_workers |= bool(multiprocessing.active_children())
             self._tell("loss", loss)
         return loss
 
@@ -200,6 +203,7 @@ class Watcher:
 
     def conclude(self, finished: bool) -> Verdicts:
         self._take()
+        elsewhere = self.ledger.trains_elsewhere = self._trains_elsewhere()
         self._tell("conclude", finished)
         say = Verdicts()
         for rule in self.all_rules:
@@ -207,10 +211,14 @@ class Watcher:
         for rule in self.all_rules:
             for kind, why in rule.KINDS.items():
                 say.unseen(kind, why)
+                if elsewhere and "rows" in rule.NEEDS:
+                    say.incomplete(kind, ELSEWHERE)
         if not self.ledger.steps:
             say.blind = NO_ENV
         elif not (self.losses or self.weights.updates):
             say.blind = NOT_LEARNING
+        elif elsewhere:
+            say.blind = ELSEWHERE
         say.vitals |= self._observe("pulse", self.pulse.vitals) or {}
         return say
 
@@ -274,6 +282,12 @@ class Watcher:
             loss.mark_roles()
         self._large = len(loss.nodes) > 1000
         return loss
+
+    def _trains_elsewhere(self) -> bool:
+        """It has workers, and acts on this process's observations, but no batch holds any."""
+        seen, ledger = self.network_inputs, self.ledger
+        only_acts = seen.raw and seen.matched > 0 and not ledger.in_batches
+        return self._has_workers and only_acts and not any(e.vector for e in ledger.envs.values())
 
     def _note_learning(self) -> None:
         """The calls of networks so far were for a loss, and not for an action."""

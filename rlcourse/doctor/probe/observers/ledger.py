@@ -113,6 +113,8 @@ class Ledger:
         self.rounds = self.round_steps = 0  # a round is the env steps before an update
         self.events: Counter[str] = Counter()
         self.overwritten: Place | None = None  # where an array came from that later changed
+        self.in_batches = False  # some row of a loss was one of its observations
+        self.trains_elsewhere = False  # its envs only evaluate
         self._visits: dict[bytes, Visit] = {}
         self._older: dict[bytes, Visit] = {}
         self._seeded: dict[int, tuple[Any, Any, Place, object]] = {}

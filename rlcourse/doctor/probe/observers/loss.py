@@ -194,6 +194,7 @@ class Loss:
         """Tell the envs that are trained on from those for evaluation."""
         for end in self.ends[:: len(self.ends) // 8 + 1]:
             rows = self.rows(end)
+            self._ledger.in_batches |= rows is not None
             for visit in rows.visits if rows else []:
                 if visit and not visit.repeated:
                     visit.lane.trained = True

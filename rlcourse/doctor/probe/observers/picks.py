@@ -20,7 +20,7 @@ class Taken(NamedTuple):
     """`node` is about these `actions`: [B] or [B, A].
 
     Attributes:
-        role: "discrete", "gaussian" (the x of x - mean) or "critic" (beside the observations).
+        role: "discrete", "density" (a Gaussian's or a Beta's x) or "critic" (beside observations).
         greedy: They are the best of each row, and were not stored.
     """
 
@@ -55,7 +55,7 @@ def steps(pick: Taken, loss: Loss) -> list[Visit | None]:
 def is_log_probability(pick: Taken, loss: Loss) -> bool:
     """Whether it is a policy's probability of the action, and not a value."""
     if pick.role != "discrete":
-        return pick.role == "gaussian"
+        return pick.role == "density"
     near = graph.after_networks(pick.node)
     atoms = (
         pick.node.parents[0].value.dim() == 3 and graph.width(pick.node.parents[0]) != loss.choices
@@ -83,7 +83,11 @@ def _continuous(loss: Loss) -> Iterator[Taken]:
                 stored = not given.grad and (not given.data or given.clock < loss.clock)
                 alike = given.value.numel() == node.value.numel()
                 if stored and alike and graph.width(node) == size:
-                    yield Taken("gaussian", node, graph.values(given).reshape(-1, size))
+                    yield Taken("density", node, graph.values(given).reshape(-1, size))
+        elif node.op == "xlogy" and node.density and graph.shape(node)[-2:] == [size, 2]:
+            given = node.parents[1]  # Beta's density holds x and 1 - x
+            if not given.grad and given.value.shape == node.value.shape:
+                yield Taken("density", node, graph.values(given)[..., 0].reshape(-1, size))
     for _, prediction, _, _ in loss.regressions[-4:] if size else []:
         if stored_action := loss.stored_action(prediction):
             yield Taken("critic", prediction, graph.values(stored_action))

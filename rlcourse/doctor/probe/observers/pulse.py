@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from rlcourse.doctor.probe.observers.ledger import Env
+from rlcourse.doctor.probe.observers.ledger import MAX_ENVS, Env
 from rlcourse.doctor.probe.observers.random_play import Spare, random_returns
 
 KEPT, FIRST, RECENT_STEPS = 100, 30, 500
-MAX_ENVS, MAX_ROWS, NO_LIMIT = 64, 4096, 10**9
+MAX_ROWS, NO_LIMIT = 4096, 10**9
 
 
 class _Step(NamedTuple):

@@ -6,7 +6,7 @@ Actions are measured here in units that put the bounds at -1 and 1, so the right
 from __future__ import annotations
 
 from collections import deque
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -24,21 +24,29 @@ FEWEST, RECENT = 12, 200  # numbers to fit a gain to, and actions to measure a r
 ENV, CRITIC = "The env is given", "Measured against the stored actions, the critic is given"
 
 
+class Squash(NamedTuple):
+    """A tanh of the policy, counted from its last. `early` is before the first update."""
+
+    place: Place
+    number: int
+    early: bool
+
+
 class ActionScale(Rule):
     KINDS: ClassVar = {KIND: "too few of the policy's actions were seen to measure their range"}
     NEEDS = ("weights", "tape", "rows")
 
     def start(self) -> None:
         # For each tanh of the policy, its values with the env's actions, and where it is scaled.
-        self._acts: dict[tuple[Place, int], deque[tuple[np.ndarray, np.ndarray]]] = {}
-        self._places: dict[tuple[Place, int], Place] = {}
+        self._acts: dict[Squash, deque[tuple[np.ndarray, np.ndarray]]] = {}
+        self._places: dict[Squash, Place] = {}
         self._stored_to_unit: tuple[np.ndarray, np.ndarray] | None = None
         self._right: set[str] = set()  # who was seen to get it at the right scale
         self._critic_squashed = False
 
     def acted(self, nodes: list[Node], env: Env, actions: list[Any]) -> None:
         main = self.ledger.main
-        if not (main and self.weights.updates and self._bounds()) or env.light:
+        if not (main and self._bounds()) or env.light:
             return
         if env.actions != main.actions:
             return
@@ -46,7 +54,8 @@ class ActionScale(Rule):
         squashes = [n for n in nodes if n.op == "tanh" and n.data and n.value.numel() == size]
         for number, squash in enumerate(reversed(squashes[-3:])):
             if graph.width(squash) == env.action_width:
-                rows, key = graph.values(squash).reshape(env.count, -1), (squash.place, number)
+                rows = graph.values(squash).reshape(env.count, -1)
+                key = Squash(squash.place, number, early=not self.weights.updates)
                 kept = self._acts.setdefault(key, deque(maxlen=500))
                 kept.extend(zip(rows[:4], self._unit(np.array(actions[:4]))))
                 scaled = (n for n in nodes if n.op == "mul" and squash in graph.after_networks(n))
@@ -82,6 +91,8 @@ class ActionScale(Rule):
         if self._bounds() is None:
             self.say.cannot_apply(KIND, "the actions are not continuous and bounded")
             return
+        # In a warm-up, only a tanh that gives the actions exactly is known to have chosen them.
+        self._acts = {k: v for k, v in self._acts.items() if not k.early or _likeness(v) > 1 - 1e-6}
         if self._acts:
             # A policy may squash its mean and its spread too, beside the draw that it plays.
             key = max(self._acts, key=lambda key: _likeness(self._acts[key]))
@@ -172,6 +183,6 @@ class ActionScale(Rule):
 
 def _likeness(pairs: deque[tuple[np.ndarray, np.ndarray]]) -> float:
     """The cosine between a tanh's values and the actions, or 0 if there are few."""
-    x, y = (np.ravel(column) for column in zip(*pairs))
+    x, y = (np.ravel(column).astype(float) for column in zip(*pairs))
     size = np.linalg.norm(x) * np.linalg.norm(y)
     return float(x @ y / size) if size and len(x) >= FEWEST else 0.0

@@ -48,7 +48,8 @@ class ClipSide(Rule):
         if len(self._signs) == 1:
             self.say.incomplete(KIND, "the advantages that were seen all had one sign")
         elif self._signs or not self._possible:
-            absent = "the ratio is not clipped" if self._unclipped else "no loss holds a ratio"
+            absent = "no gradient passes through a ratio"
+            absent = "the ratio is not clipped" if self._unclipped else absent
             settle(self, KIND, bool(self._signs), absent)
 
     def _judge(self, loss: Loss, ratio: Ratio) -> None:

@@ -45,7 +45,7 @@ class Ratios(Rule):
                 self._after_a_step(loss, ratio, gap)
 
     def conclude(self, finished: bool) -> None:
-        absent = "" if self._possible else "no loss holds a ratio"
+        absent = "" if self._possible else "no gradient passes through a ratio"
         settle(self, NOT_ONE, self._rows_at_one >= ENOUGH, absent)
         settle(self, FROZEN, bool(self._moving), absent)
 

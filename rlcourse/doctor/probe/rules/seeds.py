@@ -22,7 +22,7 @@ class Seeds(Rule):
 
     def conclude(self, finished: bool) -> None:
         stepped = [env for env in self.ledger.envs.values() if env.last_call]
-        alone = len(stepped) == 1
+        alone = len(stepped) == 1 and not self.ledger.trains_elsewhere
         envs = [e for e in stepped if alone or any(lane.trained for lane in e.lanes)]
         if stepped and not any(env.form for env in stepped):
             self.say.unseen(KIND, "the observations are not arrays of numbers")

@@ -74,6 +74,8 @@ class StaleRollouts(Rule):
         found = [pick for pick in picks.taken(loss) if not pick.greedy]
         found = found[:: len(found) // MAX_PICKS + 1]
         found = [pick for pick in found if picks.is_log_probability(pick, loss)]
+        if not (found or loss.proposals):  # a distribution whose actions cannot be read
+            self._has_gradient |= any(node.density == "log_prob" for node in loss.live)
         # With nothing to weigh its actions, it imitates.
         if not found or (picks.is_bare(found[0].node, loss) and not self._numbered(found, loss)):
             return

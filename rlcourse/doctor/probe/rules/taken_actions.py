@@ -22,7 +22,7 @@ MISMATCH, MAX = "sample-mismatch", "max-for-taken-action"
 MAX_NODES = 100  # a loss made of single steps has a node for each
 ENOUGH, KEPT = 20, 1000  # steps
 # How much disagreement proves another action. A residual controller adds a little to a Gaussian's.
-LIMITS = {"discrete": 0.1, "gaussian": 0.25, "critic": 0.02}
+LIMITS = {"discrete": 0.1, "density": 0.25, "critic": 0.02}
 
 
 class Pair(NamedTuple):
@@ -155,6 +155,8 @@ def _unplayed_draw(loss: Loss) -> Node | None:
     """A fresh draw from the policy, in a product with an advantage that does not depend on it."""
     fresh = (n for n in loss.outer if n.op in DRAWS and n.data and n.clock == loss.clock)
     for draw in itertools.islice(fresh, 4):
+        if not loss.rows(draw):  # it may have been played in an env that is not seen
+            continue
         after = set(loss.downstream(draw))
         for node in (node for node in after if node.op == "mul" and node.grad and not node.density):
             for other in (p for p in node.parents if p not in after and not p.grad):

@@ -37,7 +37,7 @@ class Vitals(Rule):
         fitted = (r for r in loss.regressions if r.node.op == "sub" or r.node.op in DISTANCES)
         self._note("values", [regression.prediction for regression in fitted])
         layers = [node for node in loss.live if graph.is_layer(node)]
-        given = [parent for layer in layers[-8:] for parent in layer.parents if not parent.data]
+        given = [parent for layer in layers for parent in layer.parents if not parent.data][-8:]
         self._note("inputs", [node for node in given if node.value.is_floating_point()])
 
     def conclude(self, finished: bool) -> None:
