@@ -14,6 +14,7 @@ from rlcourse.doctor.probe.observers.loss import DISTANCES, Loss
 from rlcourse.doctor.probe.observers.picks import Taken
 from rlcourse.doctor.probe.observers.tape import DRAWS, Node
 from rlcourse.doctor.probe.places import Place
+from rlcourse.doctor.probe.rules import early_observations
 from rlcourse.doctor.probe.rules.coverage import settle
 from rlcourse.doctor.probe.rules.rule import Rule
 
@@ -21,7 +22,7 @@ MISMATCH, MAX = "sample-mismatch", "max-for-taken-action"
 MAX_NODES = 100  # a loss made of single steps has a node for each
 ENOUGH, KEPT = 20, 1000  # steps
 # How much disagreement proves another action. A residual controller adds a little to a Gaussian's.
-LIMITS = {"discrete": 0.1, "gaussian": 0.25, "critic": 0.02}
+LIMITS = {"discrete": 0.1, "density": 0.25, "critic": 0.02}
 
 
 class Pair(NamedTuple):
@@ -110,10 +111,10 @@ class TakenActions(Rule):
         if len(earlier) > 15 and measure(earlier) < off[place] / 5:
             if place in self._imitating:  # an inverse model, as for curiosity
                 return None
-            overwritten = self.ledger.overwritten
-            self.say.bug(
-                "obs-aliased" if overwritten else "obs-stale",
-                overwritten or place,
+            early_observations.accuse(
+                self,
+                place,
+                "each step holds the observation that came after it",
                 "Each action is learned together with the observation that followed it, and not "
                 "with the one that it was chosen for.",
             )
@@ -154,6 +155,8 @@ def _unplayed_draw(loss: Loss) -> Node | None:
     """A fresh draw from the policy, in a product with an advantage that does not depend on it."""
     fresh = (n for n in loss.outer if n.op in DRAWS and n.data and n.clock == loss.clock)
     for draw in itertools.islice(fresh, 4):
+        if not loss.rows(draw):  # it may have been played in an env that is not seen
+            continue
         after = set(loss.downstream(draw))
         for node in (node for node in after if node.op == "mul" and node.grad and not node.density):
             for other in (p for p in node.parents if p not in after and not p.grad):
