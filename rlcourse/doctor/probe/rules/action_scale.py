@@ -25,11 +25,11 @@ ENV, CRITIC = "The env is given", "Measured against the stored actions, the crit
 
 
 class Squash(NamedTuple):
-    """A tanh of the policy, counted from its last. `early` is before the first update."""
+    """A tanh of the policy, counted from its last. `early` is the env, before any update."""
 
     place: Place
     number: int
-    early: bool
+    early: Env | None
 
 
 class ActionScale(Rule):
@@ -55,7 +55,7 @@ class ActionScale(Rule):
         for number, squash in enumerate(reversed(squashes[-3:])):
             if graph.width(squash) == env.action_width:
                 rows = graph.values(squash).reshape(env.count, -1)
-                key = Squash(squash.place, number, early=not self.weights.updates)
+                key = Squash(squash.place, number, None if self.weights.updates else env)
                 kept = self._acts.setdefault(key, deque(maxlen=500))
                 kept.extend(zip(rows[:4], self._unit(np.array(actions[:4]))))
                 scaled = (n for n in nodes if n.op == "mul" and squash in graph.after_networks(n))
@@ -91,8 +91,7 @@ class ActionScale(Rule):
         if self._bounds() is None:
             self.say.cannot_apply(KIND, "the actions are not continuous and bounded")
             return
-        # In a warm-up, only a tanh that gives the actions exactly is known to have chosen them.
-        self._acts = {k: v for k, v in self._acts.items() if not k.early or _likeness(v) > 1 - 1e-6}
+        self._acts = {key: pairs for key, pairs in self._acts.items() if _counts(key, pairs)}
         if self._acts:
             # A policy may squash its mean and its spread too, beside the draw that it plays.
             key = max(self._acts, key=lambda key: _likeness(self._acts[key]))
@@ -179,6 +178,13 @@ class ActionScale(Rule):
         assert limits is not None
         low, high = limits
         return (2 * actions - (high + low)) / (high - low)
+
+
+def _counts(squash: Squash, pairs: deque[tuple[np.ndarray, np.ndarray]]) -> bool:
+    """Early actions may be a warm-up's or an evaluation's, unless the tanh gives them exactly."""
+    if squash.early is None:
+        return True
+    return any(lane.trained for lane in squash.early.lanes) and _likeness(pairs) > 1 - 1e-6
 
 
 def _likeness(pairs: deque[tuple[np.ndarray, np.ndarray]]) -> float:
