@@ -11,7 +11,7 @@ from rlcourse.doctor.probe.experiments.steering import Scramble
 
 
 def idle_pool(started):
-    def start(change, until):
+    def start(change, **job):
         started.append(change)
         return SimpleNamespace(done=False)
 
@@ -27,6 +27,14 @@ def test_twins_keep_to_the_cores_that_a_container_allows(usable, at_once, monkey
         twins.ask(Scramble(seed), rank=seed)
     twins.tend(twins.cores, range(6))
     assert started == [Scramble(seed) for seed in range(at_once)]
+
+
+def test_one_valuable_twin_need_not_wait_for_lesser_ones():
+    twins = idle_pool(started := [])
+    for seed, rank in enumerate((2, 2, 2, 0, 0)):
+        twins.ask(Scramble(seed), rank)
+        twins.tend(2, range(3))
+    assert started == [Scramble(0), Scramble(1), Scramble(3)]
 
 
 def test_nobody_waits_for_a_closed_pool():
