@@ -58,8 +58,9 @@ def _signs(v: Vitals) -> Iterator[str]:
             "the reward, or explore more."
         )
     if v.network_share is not None and v.network_share < 0.5:
+        share = f"only {v.network_share:.0%}" if v.network_share >= 0.005 else "next to none"
         yield (
-            f"The network chose only {v.network_share:.0%} of the actions, so the returns say "
+            f"The network chose {share} of the actions, so the returns say "
             "little about it. Shorten the warm-up or the exploration, or evaluate greedily."
         )
     if v.commonest_share is not None and v.commonest_share > 0.9:

@@ -18,6 +18,7 @@ def dqn(fault="", munchausen=False):
     torch.manual_seed(0)
     env, rng = gym.make("CartPole-v1"), np.random.default_rng(0)
     q, slow, steps = mlp(4, 2), mlp(4, 2), []
+    slow.load_state_dict(q.state_dict())
     optimizer = torch.optim.Adam(q.parameters())
     with doctor.watch() as report:
         obs = env.reset(seed=0)[0].copy()
@@ -40,6 +41,9 @@ def dqn(fault="", munchausen=False):
                 optimizer.zero_grad()
                 nn.functional.mse_loss(q(s).gather(1, a[:, None])[:, 0], target).backward()
                 optimizer.step()
+                if fault == "own update":
+                    for weight in q.parameters():
+                        weight.data.copy_(0.99 * weight.data + 0.01 * weight.data)
     return report
 
 
@@ -52,12 +56,17 @@ def test_a_next_observation_that_is_the_observation_is_named_with_its_causes(fau
     assert "obs-aliased" in report.not_checked
 
 
+def test_a_network_that_is_updated_from_itself_leaves_its_target_stale():
+    assert dqn("own update").bugs == ["target-stale"]
+
+
 def test_a_target_may_look_at_both_observations():
     assert not dqn(munchausen=True).findings
 
 
 def test_a_target_that_collects_gradients_is_not_counted_among_the_weights_that_learn():
-    assert (dqn().vitals.tensors, dqn().vitals.still) == (4, "")
+    vitals = dqn().vitals
+    assert (vitals.tensors, vitals.still) == (4, "")
 
 
 @pytest.mark.parametrize("scale", [1, 2])

@@ -126,7 +126,7 @@ class DestroyedObservations(Rule):
                 self._origin,
                 f"The acting network gets observations with fractions. In "
                 f"the batches they are whole numbers: {self._count:,} rows take "
-                f"{len(self._observed):,} values. So they are stored in an array of integers.",
+                f"{len(self._observed):,} values. So they are stored as integers.",
             )
         elif 0 < self._largest < TINY and env.largest > SHRUNK * self._largest:
             self._tiny(env)

@@ -73,7 +73,7 @@ class Targets(Rule):
     def conclude(self, finished: bool) -> None:
         targets = self.targets()
         self._shared_memory(targets)
-        self._self_updates()
+        self._self_updates(targets)
         self._direction(targets)
         self._staleness(targets, finished)
         idle = (w for w in self.weights.all if w.network and not (w.graded or w.in_loss))
@@ -97,10 +97,16 @@ class Targets(Rule):
                     words = "This network and the one in training are two objects with one set of"
                     self.say.bug(ALIASED, network.place, f"{words} weights, as after copy.copy.")
 
-    def _self_updates(self) -> None:
+    def _self_updates(self, targets: list[Weight]) -> None:
         for network in self.weights.networks.values():
             weights = network.weights
             if weights and all(len(w.rewrites) > 1 and w.trained for w in weights):
+                twins = (t for w in weights for t in self.weights.twins(w) if t in targets)
+                if left := {twin for twin in twins if not twin.moved}:
+                    words = "This updates the network in training from itself, and"
+                    words += f" {listed(left)} of its target never moved."
+                    self.say.bug(STALE, weights[0].written, words)
+                    continue
                 # An encoder may be shared on purpose, and then it is updated from itself.
                 encoder = network.width > 16 and not any(w.ends_loss for w in weights)
                 say = self.say.note if encoder else self.say.bug
