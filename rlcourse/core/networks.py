@@ -101,8 +101,25 @@ def new_actor(agent: Agent, inputs: int, hidden: tuple[int, ...], encoder: Encod
     return Actor(inputs, agent.act_dim, hidden, not agent.choices, encoder, parts, masks)
 
 
-class ActorCritic(Agent):
-    """A stochastic policy and a state-value function: the policy-gradient family's agent."""
+class PolicyAgent(Agent):
+    """A stochastic policy and a state-value function."""
+
+    actor: Actor
+    critic: Critic
+
+    def greedy(self, obs: Tensor) -> Tensor:
+        out = self.actor.outputs(obs)
+        return out.argmax(dim=-1) if self.choices else out
+
+    def sample(self, obs: Tensor) -> Tensor:
+        return self.actor(obs).sample()
+
+    def value(self, obs: Tensor) -> Tensor:
+        return self.critic(obs)
+
+
+class ActorCritic(PolicyAgent):
+    """The policy-gradient family's agent. Both networks see the observation."""
 
     KIND = "actor-critic"
 
@@ -119,13 +136,3 @@ class ActorCritic(Agent):
         super().__init__(observation_space, action_space, normalize_obs, **options)
         self.actor = new_actor(self, self.obs_dim, hidden, self.encoder)
         self.critic = Critic(self.obs_dim, hidden, value_scale, self.encoder)
-
-    def greedy(self, obs: Tensor) -> Tensor:
-        out = self.actor.outputs(obs)
-        return out.argmax(dim=-1) if self.choices else out
-
-    def sample(self, obs: Tensor) -> Tensor:
-        return self.actor(obs).sample()
-
-    def value(self, obs: Tensor) -> Tensor:
-        return self.critic(obs)

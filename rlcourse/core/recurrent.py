@@ -7,14 +7,14 @@ from gymnasium import Space
 from torch import Tensor, nn
 
 from rlcourse._system.errors import UsageError
-from rlcourse.core.agent import Agent, Memory
+from rlcourse.core.agent import Memory
 from rlcourse.core.encoders import front
 from rlcourse.core.env_batch import EnvBatch
-from rlcourse.core.networks import Critic, new_actor
+from rlcourse.core.networks import Critic, PolicyAgent, new_actor
 from rlcourse.core.rollouts import Rollout
 
 
-class RecurrentAgent(Agent):
+class RecurrentAgent(PolicyAgent):
     """An LSTM sums up the episode so far. The actor and the critic see that, and the observation.
 
     A `state` [N, 2 H] is the LSTM's h and c side by side. It is zero at an episode's start.
@@ -69,16 +69,6 @@ class RecurrentAgent(Agent):
         state = memory["state"] if memory else obs.new_zeros(len(obs), self.memory_dim)
         seen, memory["state"] = self.step(obs, state)
         return seen
-
-    def greedy(self, obs: Tensor) -> Tensor:
-        out = self.actor.outputs(obs)
-        return out.argmax(dim=-1) if self.choices else out
-
-    def sample(self, obs: Tensor) -> Tensor:
-        return self.actor(obs).sample()
-
-    def value(self, obs: Tensor) -> Tensor:
-        return self.critic(obs)
 
 
 class Sequences(NamedTuple):
