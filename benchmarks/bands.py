@@ -21,6 +21,7 @@ from rlcourse.teams.settings import TeamSettings
 SEEDS = range(2000, 2024)
 NO_BAND = (TeamSettings, NavSettings)
 SINGLE_AGENT = [a for a in algos.NAMES if not issubclass(algos.module_of(a).Config, NO_BAND)]
+SINGLE_AGENT.remove("ppo-lstm")  # it has no preset to hold runs against
 
 
 def arguments(description: str | None) -> argparse.Namespace:

@@ -74,7 +74,8 @@ def sweep(
         folder = SweepFolder(Path(out).expanduser(), about, code, difference)
     points = [point_of(config.stored(), names) for config in configs]
     by_name = {Job(point, 0).name: config for point, config in zip(points, configs, strict=True)}
-    place = folder.path.resolve() if folder else None
+    # A node that is lost could keep a run's lock, and seldom shares the folder anyway.
+    place = folder.path.resolve() if folder and not address else None
     return runner.sweep(
         partial(_train, algo, code.worker_set_up(), by_name, rules, place),
         chosen,

@@ -73,7 +73,18 @@ def test_json_is_one_document_and_the_scripts_output_is_apart(tmp_path, capsys):
     )
     report = json.loads(out)
     (finding,) = report["findings"]
-    assert set(finding) == {"kind", "severity", "file", "line", "evidence", "fix", "lesson"}
+    assert set(finding) == {
+        "kind",
+        "severity",
+        "file",
+        "line",
+        "evidence",
+        "fix",
+        "lesson",
+        "cell",
+        "symptom",
+        "causes",
+    }
     assert (status, finding["kind"], finding["lesson"], err) == (
         1,
         "max-for-taken-action",
@@ -167,7 +178,7 @@ def test_assert_healthy_fails_on_a_bug_unless_it_is_allowed(tmp_path):
         doctor.assert_healthy(script, seconds=600, yes=True)
     assert doctor.assert_healthy(script, seconds=600, yes=True, allow=["grad-not-cleared"]).bugs
     with pytest.raises(UsageError, match="Did you mean 'obs-stale'"):
-        doctor.assert_healthy(script, require=["stale-obs"])
+        doctor.assert_healthy(script, require=["obs-stail"])
 
 
 def test_envs_in_other_processes(tmp_path):

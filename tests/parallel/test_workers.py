@@ -198,8 +198,8 @@ def test_a_killed_worker_is_named_and_the_run_is_saved(command, args):
     running_workers(family[0])[0].kill()
     out, errors = process.communicate(timeout=PATIENCE)
     assert (process.returncode, out) == (2, "")
-    (line,) = set(errors.splitlines()) - {"an env that prints"}
-    assert "was killed by signal 9" in line and "The run so far is in run." in line
+    (line,) = {x for x in errors.splitlines() if " to go" not in x} - {"an env that prints"}
+    assert "was killed by signal 9" in line and "The run so far is saved in run." in line
     run = rlcourse.load("run")
     assert run.stopped == "failed" and len(run.tables["updates"]["step"]) > 1
     wait_until(lambda: not any(map(alive, family)))

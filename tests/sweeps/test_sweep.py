@@ -264,8 +264,9 @@ def test_the_command_reports_failures_tries_them_again_and_plots(in_process, cap
     def train(algo, **settings):
         if settings["learning_rate"] > 1:
             raise rlcourse.NonFiniteError("Training stopped")
-        return rlcourse.train(algo, **settings)
+        return real(algo, **settings)
 
+    real = rlcourse.train
     monkeypatch.setattr("rlcourse.algos.train", train)
     line = f"sweep ppo --seeds 2 --grid learning-rate=1e-3,5 anneal=False --out s {FLAGS}"
     assert main([*line.split(), "--json"]) == 1
