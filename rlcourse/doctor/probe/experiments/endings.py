@@ -82,6 +82,7 @@ class Poison(Repeat):
 
     def begin(self) -> None:
         super().begin()
+        self._acted_on: set[bytes] = set()
         if self.final and self.where != "env":
             poison = self.twin.poison
             poison.everywhere = self.where == "networks"
@@ -92,14 +93,23 @@ class Poison(Repeat):
             # Past zero, so that clipping the reward or taking its sign does not undo it.
             paid = [37.0 - 113.0 * (r > 0) if i in lanes else r for i, r in enumerate(step.reward)]
             step = step._replace(reward=paid)
+        if self.final and self.where != "env":
+            self._spare_ordinary_states(env, events)
         for lane in getattr(events, self.final) if self.final else ():
             if (obs := env.adapter.last_obs(step, lane)) is None:
                 continue
-            if self.where == "env":
-                step = env.adapter.with_last_obs(step, lane, self.twin.other_obs(env, obs))
-            else:
+            if self.where != "env" and env.key(obs) not in self._acted_on:
                 self.twin.poison.marked.add(env.key(obs))
+            elif self.where != "critics":
+                step = env.adapter.with_last_obs(step, lane, self.twin.other_obs(env, obs))
         return step
+
+    def _spare_ordinary_states(self, env: Env, events: StepEvents) -> None:
+        """Networks know a row by its value, and a last screen may also be one in mid-episode."""
+        keys = {lane.obs for lane in env.lanes if not lane.waiting}
+        keys |= {lane.previous for i, lane in enumerate(env.lanes) if i not in events.only_reset}
+        self._acted_on |= keys
+        self.twin.poison.marked -= keys
 
 
 @dataclass(unsafe_hash=True)
