@@ -96,7 +96,10 @@ def test_json_is_one_document_and_the_scripts_output_is_apart(tmp_path, capsys):
         finding["file"] == str(tmp_path / "pkg" / "agent.py")
         and "max" in lines[finding["line"] - 1]
     )
-    others = [*report["checked"], *(entry["kind"] for entry in report["not_checked"])]
+    others = [
+        *report["checked"],
+        *(entry["kind"] for entry in report["not_checked"] + report["cannot_apply"]),
+    ]
     assert sorted([*others, finding["kind"]]) == sorted(KINDS)
     assert (tmp_path / "log").read_text("utf-8").startswith("{é ['--json', 'a b']")
 
