@@ -22,6 +22,7 @@ def main(argv: list[str]) -> int:
     out, resume, tensorboard = (settings.pop(name) for name in ("out", "resume", "tensorboard"))
 
     from rlcourse.runs.request import Request
+    from rlcourse.runs.storage import holds_run
 
     find_envs_here()
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
@@ -36,9 +37,7 @@ def main(argv: list[str]) -> int:
             try:
                 run = request.train(folder, tensorboard, tables)
             except KeyboardInterrupt as stop:
-                if not (
-                    hasattr(stop, "run") and (folder / "run.json").exists()
-                ):  # it had not begun
+                if not (hasattr(stop, "run") and holds_run(folder)):  # it had not begun
                     raise
                 run = stop.run
                 print(f"Interrupted at step {run.steps:,}; keeping the agent.")

@@ -35,12 +35,14 @@ def make_env(source: EnvSource, *, render: bool = False) -> gym.Env:
             raise UsageError(f"The env has no {name}. Set it to a Gymnasium space in __init__.")
     for wrapper in recipe.wrappers:
         env = wrapper.make(gym.Wrapper, env)
-    layer = env
-    while isinstance(layer, gym.Wrapper):
-        if isinstance(layer, gym.wrappers.TimeLimit):
-            return env
-        layer = layer.env
+    if any(isinstance(layer, gym.wrappers.TimeLimit) for layer in wrappers_of(env)):
+        return env
     return gym.wrappers.TimeLimit(env, FALLBACK_TIME_LIMIT)
+
+
+def wrappers_of(env: gym.Env) -> list[gym.Wrapper]:
+    """Outermost first."""
+    return [env, *wrappers_of(env.env)] if isinstance(env, gym.Wrapper) else []
 
 
 def make_envs(
@@ -61,14 +63,12 @@ def make_envs(
 
 
 def _unchanging(env: gym.Env) -> gym.Env:
-    layer = env
-    while isinstance(layer, gym.Wrapper):
+    for layer in wrappers_of(env):
         if isinstance(layer, gym.wrappers.NormalizeObservation) and layer.update_running_mean:
             raise UsageError(
                 "NormalizeObservation's statistics would be lost after training. Leave it out: "
                 "the setting normalize_obs does the same, and is saved with the run."
             )
-        layer = layer.env
     return env
 
 

@@ -80,8 +80,8 @@ class TeamPolicy(nn.Module):
 
     def __init__(self, agents: Mapping[str, Agent]) -> None:
         super().__init__()
-        self.names, self.policies = list(agents), [Policy(agent) for agent in agents.values()]
-        self.members = nn.ModuleList(self.policies)
+        self.names = list(agents)
+        self.members: Any = nn.ModuleList(map(Policy, agents.values()))
         self.eval()
 
     def forward(self, obs: Mapping[str, Any]) -> dict[str, Tensor]:
@@ -89,7 +89,7 @@ class TeamPolicy(nn.Module):
         return {name: member(obs[name]) for name, member in pairs if name in obs}
 
     def example(self) -> tuple[Any, dict[str, Tensor]]:
-        return {n: p.example()[0] for n, p in zip(self.names, self.policies, strict=True)}, {}
+        return {n: p.example()[0] for n, p in zip(self.names, self.members, strict=True)}, {}
 
 
 def _flat(space: Space, obs: Any) -> Tensor:

@@ -37,10 +37,8 @@ class Request:
         self, algo: str, module: ModuleType, keywords: dict[str, Any], resume: Folder = None
     ) -> None:
         settings, self.rules = split(algo, module, keywords)
-        self._train, self.resumed = (
-            module.train,
-            None if resume is None else Run.load(resume, strict=False),
-        )
+        self._train = module.train
+        self.resumed = None if resume is None else Run.load(resume, strict=False)
         if self.resumed:
             self.config = resumed_config(self.resumed, algo, module.Config, settings, self.rules)
         else:

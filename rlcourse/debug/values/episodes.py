@@ -14,7 +14,7 @@ from rlcourse.core.masks import given_mask
 from rlcourse.core.settings import EnvSource
 from rlcourse.debug.agents import act_and_value, one_number
 from rlcourse.debug.arrays import copy_values
-from rlcourse.envs.make import make_env
+from rlcourse.envs.make import make_env, wrappers_of
 from rlcourse.runs.run import Run
 
 ONE_AGENT = "audit_values is for one agent: with several, a return depends on the others too."
@@ -43,9 +43,7 @@ def play(
     with contextlib.ExitStack() as restore:
         env = _single_agent_env(source)
         restore.callback(env.close)
-        layers = [env]
-        while isinstance(layers[-1], gym.Wrapper):
-            layers.append(layers[-1].env)
+        layers = wrappers_of(env)
         clocks = [layer for layer in layers if isinstance(layer, gym.wrappers.TimeLimit)]
         audited = min([MAX_AUDITED, *(clock._max_episode_steps for clock in clocks)])
         extra = math.log(TAIL) / math.log(max(gamma, TAIL)) if gamma < 1 else math.inf
